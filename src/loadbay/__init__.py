@@ -1,0 +1,1 @@
+"""Gets data into a warehouse on a schedule, exactly once, and fast."""

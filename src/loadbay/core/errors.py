@@ -1,0 +1,25 @@
+"""Errors, sorted once by who can mend them."""
+
+
+class LoadbayError(Exception):
+    """An error whose message says where it is and what to do. Users see it without a traceback."""
+
+
+class DefinitionError(LoadbayError):
+    """What the user wrote is wrong. Trying again unchanged cannot help."""
+
+
+class DataError(LoadbayError):
+    """This file or row is bad. Only this kind may fail, move or delete an input file."""
+
+
+class UnavailableError(LoadbayError):
+    """The environment is down, locked or full. The same work can succeed later."""
+
+
+class PlanActiveError(LoadbayError):
+    """The plan already has an active execution."""
+
+
+class CanceledError(LoadbayError):
+    """The step was asked to stop."""

@@ -1,0 +1,41 @@
+"""Keeps the secrets that this process has seen out of everything it stores or prints."""
+
+import re
+from urllib.parse import quote, quote_plus, unquote
+
+from loadbay.core.uris import parse_url
+
+MASK = "***"
+# Masking a shorter word wherever it stands would garble messages. In a URL it is masked by its place.
+MIN_LENGTH = 4
+
+_SECRET_NAME = re.compile(r"pass|pwd|secret|token|key|credential|auth", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"(\b[a-z][\w+]{0,30}://[^\s:/@]*:)(?!\d+/|\$\{)\S+(@[^\s@]*)", re.IGNORECASE)
+_known: tuple[str, ...] = ()
+
+
+def note(secret: str) -> None:
+    global _known
+    if len(secret) >= MIN_LENGTH and secret not in _known:
+        spellings = {secret, quote(secret), quote(secret, safe=""), quote_plus(secret), unquote(secret)}
+        _known = tuple(sorted({*_known, *spellings}, key=len, reverse=True))
+
+
+def note_reference(name: str, value: str, *, from_file: bool = False) -> None:
+    """Note the value of a variable, file or setting if it is a secret. A folder's or table's name is not."""
+    if from_file or _SECRET_NAME.search(name):
+        note(value)
+
+
+def note_url(text: str) -> None:
+    if "://" in text:
+        url = parse_url(text)
+        note(url.password or "")
+        for name, value in url.query.items():
+            note_reference(name, value)
+
+
+def redact(text: str) -> str:
+    for secret in _known:
+        text = text.replace(secret, MASK)
+    return _URL_PASSWORD.sub(rf"\1{MASK}\2", text)

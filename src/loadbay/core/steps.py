@@ -1,0 +1,106 @@
+"""A step is `run(spec, context) -> result`. These are the three."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from loadbay.core.environment import Environment
+from loadbay.core.errors import CanceledError
+
+Level = Literal["debug", "info", "warning", "error"]
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """What the person or schedule that started an execution asked for."""
+
+    full: bool = False
+
+
+@dataclass(frozen=True)
+class StepSpec:
+    """One piece of a load, as plain data, so that running it and explaining it see the same thing."""
+
+    name: str
+    load: str
+    kind: str
+    definition: dict[str, Any]
+    options: RunOptions = RunOptions()
+
+
+@dataclass
+class StepResult:
+    """What a step achieved. With `error` it failed, and the counts are what it committed all the same."""
+
+    rows_inserted: int = 0
+    rows_updated: int = 0
+    rows_deleted: int = 0
+    rows_rejected: int = 0
+    message: str | None = None
+    error: str | None = None
+
+    def add(self, other: "StepResult") -> None:
+        self.rows_inserted += other.rows_inserted
+        self.rows_updated += other.rows_updated
+        self.rows_deleted += other.rows_deleted
+        self.rows_rejected += other.rows_rejected
+
+
+@dataclass(frozen=True, slots=True)
+class Reject:
+    """A row that was not loaded."""
+
+    file: str
+    line: int
+    column: str | None
+    text: str
+    reason: str
+
+
+def _ignore(*_: object) -> None:
+    pass
+
+
+@dataclass
+class StepContext:
+    """All that a running step knows of the world around it. Any of the step's threads may use it."""
+
+    environment: Environment
+    # Names this attempt in the receipts that its commits leave in the target.
+    attempt_id: str = ""
+    log: Callable[[Level, str], None] = _ignore
+    # Told the rows read so far and, where known, the finished share of the work from 0 to 1.
+    progress: Callable[[int, float | None], None] = _ignore
+    # Stores rejects outside the target's transaction, so that a rollback keeps them.
+    keep_rejects: Callable[[Sequence[Reject]], None] = _ignore
+    _canceled: threading.Event = field(default_factory=threading.Event, init=False)
+    _interrupts: list[Callable[[], None]] = field(default_factory=list, init=False)
+
+    @property
+    def canceled(self) -> bool:
+        return self._canceled.is_set()
+
+    def cancel(self) -> None:
+        """Ask the step to stop. An interrupt between two statements is lost, so repeat this until the step ends."""
+        self._canceled.set()
+        for interrupt in list(self._interrupts):
+            interrupt()
+
+    def check_canceled(self) -> None:
+        if self.canceled:
+            raise CanceledError("Canceled.")
+
+    def wait(self, seconds: float) -> None:
+        """Sleep, unless canceled first."""
+        self._canceled.wait(seconds)
+        self.check_canceled()
+
+    @contextmanager
+    def on_cancel(self, interrupt: Callable[[], None]) -> Iterator[None]:
+        self._interrupts.append(interrupt)
+        try:
+            yield
+        finally:
+            self._interrupts.remove(interrupt)

@@ -1,0 +1,1 @@
+"""Bytes to batches of rows and rejects."""

@@ -1,0 +1,52 @@
+"""The kinds of load. Each is a package with a `KIND`, imported when first needed."""
+
+from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, Protocol, runtime_checkable
+
+from loadbay.core.environment import Environment
+from loadbay.core.steps import RunOptions, StepContext, StepResult, StepSpec
+
+
+class Kind(Protocol):
+    """`load` is the kind's own record from `definitions`."""
+
+    def steps(self, name: str, load: Any, options: RunOptions, environment: Environment) -> list[StepSpec]:
+        """Expand a load into its steps."""
+
+    def run(self, spec: StepSpec, context: StepContext) -> StepResult:
+        """Do one step. It fails by raising a `LoadbayError`, or with `error` in its result if part of it was done."""
+
+    def explain(self, spec: StepSpec, environment: Environment) -> dict[str, Any]:
+        """Say, in values that JSON can hold, what `run` would do now. Changes nothing."""
+
+    def check(self, load: Any, environment: Environment, *, offline: bool) -> list[str]:
+        """Return what would make the load fail. Moves nothing, and when `offline` connects to nothing."""
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """What a look at a load's source found."""
+
+    # None when there is nothing to do. Otherwise it changes whenever the work does, so a scheduler that
+    # has run the load for one fingerprint need not run it for that one again, unless the run failed to finish.
+    fingerprint: Hashable | None
+    # Seconds after which something that is still settling will be ready.
+    look_again: float | None = None
+
+
+@runtime_checkable
+class Watchable(Protocol):
+    """A kind that can tell cheaply, without opening its target, whether there is work."""
+
+    def waiting(self, load: Any, environment: Environment) -> Waiting: ...
+
+    def watch(self, load: Any, environment: Environment, wake: Callable[[], None]) -> AbstractContextManager[None]:
+        """Call `wake`, from any thread, when work may have come. Events can be missed, so poll as well."""
+
+
+def kind_of(name: str) -> Kind:
+    kind: Kind = import_module(f"loadbay.loads.{name}").KIND
+    return kind
