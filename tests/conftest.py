@@ -1,0 +1,53 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.servers import ServerMissing
+from tests.servers.postgres import Postgres
+
+settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
+settings.load_profile("seeded")
+
+
+def unavailable(reason):
+    """CI must run every test, so there a missing prerequisite is a failure."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """One server per test process. A test may `stop()` it; `postgres_url` starts it again."""
+    try:
+        server = Postgres(fsync="off", wal_level="logical")
+    except ServerMissing as missing:
+        unavailable(str(missing))
+    with server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    postgres.start()
+    url = postgres.create_database()
+    yield url
+    postgres.start()
+    postgres.drop_database(url)
+
+
+@pytest.fixture(params=["duckdb", "postgresql", "sqlite"])
+def target_url(request, tmp_path):
+    """An empty database of each kind."""
+    if request.param == "postgresql":
+        return request.getfixturevalue("postgres_url")
+    return f"{request.param}:///{tmp_path}/target.{request.param}"
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """Published sample data, kept beside the checkout."""
+    folder = Path(__file__).resolve().parents[2] / "shared/data"
+    if not folder.is_dir():
+        unavailable("the sample data in ../shared/data is absent")
+    return folder

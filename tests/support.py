@@ -1,0 +1,55 @@
+"""Ways to drive loadbay as a user does, and to look at a database without it."""
+
+import os
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+import duckdb
+import psycopg
+
+LOADBAY = str(Path(sys.executable).with_name("loadbay"))
+
+
+def loadbay(*args, cwd=None, env=None) -> subprocess.CompletedProcess:
+    """Runs the installed command to its end and captures its text. `env` adds to this process's environment."""
+    command = [LOADBAY, *map(str, args)]
+    return subprocess.run(command, cwd=cwd, env=os.environ | (env or {}), capture_output=True, text=True, timeout=150)
+
+
+def wait_until(condition, timeout=30):
+    """Polls `condition()` and returns its first true value."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"{condition} was still {value!r} after {timeout} s")
+        time.sleep(0.02)
+    return value
+
+
+def query(url, sql) -> list[tuple]:
+    """Runs and commits one statement through the database's own driver."""
+    with closing(_connect(url)) as connection:
+        cursor = connection.execute(sql)
+        return cursor.fetchall() if cursor.description else []
+
+
+def _connect(url):
+    scheme, _, path = url.partition(":///")
+    if scheme == "duckdb":
+        return wait_until(lambda: _duckdb_unless_held(path))
+    if scheme == "sqlite":
+        return sqlite3.connect(path, timeout=30, isolation_level=None)
+    return psycopg.connect(url, autocommit=True)
+
+
+def _duckdb_unless_held(path):
+    try:
+        return duckdb.connect(path, config={"autoinstall_known_extensions": False})
+    except duckdb.IOException as error:
+        if "Could not set lock" not in str(error):
+            raise
+        return None
