@@ -1,0 +1,72 @@
+"""All that a project file defines."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias
+
+from pydantic import AfterValidator, Field, model_validator
+
+from loadbay.core.environment import DEFAULT_CONNECTION, REFERENCE, Environment
+from loadbay.core.uris import is_url
+from loadbay.definitions.files import FilesLoad, Text
+from loadbay.definitions.problems import Mistake, suggest, validate
+from loadbay.definitions.records import Record
+
+AnyLoad: TypeAlias = FilesLoad
+
+_NAME = re.compile(r"\w[\w.-]{0,199}")
+
+
+def _is_name(text: str) -> str:
+    if not _NAME.fullmatch(text):
+        raise ValueError('A name has up to 200 letters, digits and "_", with "-" and "." allowed after the first.')
+    return text
+
+
+Name = Annotated[str, AfterValidator(_is_name)]
+
+
+class ConnectionSettings(Record):
+    """A connection as written: its references are not expanded."""
+
+    url: Text = Field(repr=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_url(cls, value: object) -> object:
+        return {"url": value} if isinstance(value, str) else value
+
+
+class ProjectDefinition(Record):
+    name: Text = "default"
+    connections: dict[Name, ConnectionSettings] = Field(default_factory=dict)
+    loads: dict[Name, AnyLoad] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_empty_sections(cls, value: object) -> object:
+        # A section whose entries are all commented out is null in YAML.
+        if isinstance(value, dict):
+            return {key: part for key, part in value.items() if part is not None or key not in ("connections", "loads")}
+        return value
+
+    def environment(self, root: Path) -> Environment:
+        return Environment(root, {name: settings.plain() for name, settings in self.connections.items()})
+
+    def connection_mistakes(self, load: AnyLoad) -> list[Mistake]:
+        """Find what is wrong with a load's use of this project's connections."""
+        mistakes, urls = [], {}
+        for keys, uri in load.uris().items():
+            name = uri.connection
+            if name in self.connections:
+                urls[name] = self.connections[name].url
+            elif name not in (None, DEFAULT_CONNECTION) and name and not is_url(name) and not REFERENCE.search(name):
+                advice = suggest(name, [DEFAULT_CONNECTION, *self.connections]) or " Add it under connections."
+                # Anything else may be a mistyped URL with its password.
+                shown = f'named "{name}"' if _NAME.fullmatch(name) else 'or URL after the "@"'
+                mistakes.append(Mistake(keys, f"There is no connection {shown}.{advice}"))
+        return mistakes + load.misplaced_moves(urls)
+
+
+def parse_load(plain: dict[str, Any]) -> AnyLoad:
+    return validate(FilesLoad, plain)
