@@ -1,6 +1,8 @@
 """Keeps the secrets that this process has seen out of everything it stores or prints."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
 from loadbay.core.uris import parse_url
@@ -33,6 +35,32 @@ def note_url(text: str) -> None:
         note(url.password or "")
         for name, value in url.query.items():
             note_reference(name, value)
+
+
+def note_written(value: object, name: str = "") -> bool:
+    """Note the secrets that stand literally in plain data, and say whether there were any."""
+    if isinstance(value, Mapping | list):
+        items = value.items() if isinstance(value, Mapping) else (("", item) for item in value)
+        return sum(note_written(item, key) for key, item in items) > 0
+    if not isinstance(value, str):
+        return False
+    candidates = {name: value}
+    if "://" in value:
+        url = parse_url(re.sub(r"\$\{[^}]*\}", "${}", value))
+        candidates = {**url.query, "password": url.password or ""}
+    found = [text for key, text in candidates.items() if text and "${" not in text and _SECRET_NAME.search(key)]
+    for secret in found:
+        note(secret)
+    return bool(found)
+
+
+def redact_values(value: Any) -> Any:
+    """Redact each text in plain data. Once it is JSON, a secret may be spelled with escapes."""
+    if isinstance(value, Mapping):
+        return {key: redact_values(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [redact_values(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
 
 
 def redact(text: str) -> str:

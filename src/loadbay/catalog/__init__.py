@@ -1,0 +1,47 @@
+"""Definitions and history: one small store per noun. Nothing here decides what has been loaded."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+
+from loadbay.catalog.database import Database
+from loadbay.catalog.definitions import Definitions
+from loadbay.catalog.executions import Executions
+from loadbay.catalog.logs import Logs
+from loadbay.catalog.owners import Owners
+from loadbay.catalog.rejects import Rejects
+from loadbay.catalog.schedulers import Schedulers
+from loadbay.catalog.steps import Steps
+from loadbay.core.errors import UnavailableError
+
+Clock = Callable[[], datetime]
+
+
+def utc_now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Catalog:
+    """Without `create`, a project that has no catalog yet reads as an empty one, and nothing is written."""
+
+    def __init__(self, state_dir: Path, *, create: bool, now: Clock = utc_now) -> None:
+        path = state_dir / "catalog.sqlite"
+        if create:
+            try:
+                state_dir.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise UnavailableError(
+                    f"{state_dir} cannot be created: {error.strerror}. Set LOADBAY_STATE_DIR to a writable folder."
+                ) from None
+        self.now = now
+        self.database = Database(path if create or path.exists() else None)
+        self.owners = Owners(state_dir / "owners")
+        self.definitions = Definitions(self.database)
+        self.steps = Steps(self.database, now)
+        self.executions = Executions(self.database, self.steps, self.owners, now)
+        self.logs = Logs(self.database, now)
+        self.rejects = Rejects(self.database)
+        self.schedulers = Schedulers(self.database, self.owners, now)
+
+    def close(self) -> None:
+        self.database.close()

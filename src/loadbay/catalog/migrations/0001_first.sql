@@ -1,0 +1,104 @@
+-- Times are UTC in ISO 8601 with microseconds, so their order as text is their order in time.
+
+CREATE TABLE schema_version (version INTEGER PRIMARY KEY);
+
+CREATE TABLE definition (
+    origin TEXT NOT NULL CHECK (origin IN ('file', 'statement')),
+    name TEXT NOT NULL,
+    -- The record as JSON. The file's copy has its secrets masked, so it is for reading and never runs.
+    body TEXT NOT NULL,
+    PRIMARY KEY (origin, name)
+);
+
+CREATE TABLE execution (
+    id INTEGER PRIMARY KEY,
+    plan TEXT NOT NULL,
+    status TEXT NOT NULL CHECK (status IN ('SCHEDULED', 'RUNNING', 'OK', 'ERROR', 'CANCELED', 'TIMEOUT')),
+    "trigger" TEXT NOT NULL,
+    resumed_from BIGINT REFERENCES execution (id) ON DELETE SET NULL,
+    owner TEXT,
+    -- The tick of the schedule that this execution answers.
+    scheduled_time TEXT,
+    created_time TEXT NOT NULL,
+    start_time TEXT,
+    end_time TEXT,
+    error TEXT,
+    -- Forbids a running execution that nobody answers for.
+    CHECK (status <> 'RUNNING' OR owner IS NOT NULL),
+    -- Forbids an end without a result, and a result without an end.
+    CHECK ((status IN ('SCHEDULED', 'RUNNING')) = (end_time IS NULL))
+);
+-- Forbids two active executions of one plan.
+CREATE UNIQUE INDEX execution_active ON execution (plan) WHERE status IN ('SCHEDULED', 'RUNNING');
+-- Forbids two executions for one tick.
+CREATE UNIQUE INDEX execution_tick ON execution (plan, scheduled_time) WHERE scheduled_time IS NOT NULL;
+CREATE INDEX execution_by_plan ON execution (plan, id);
+
+CREATE TABLE execution_step (
+    execution_id BIGINT NOT NULL REFERENCES execution (id) ON DELETE CASCADE,
+    name TEXT NOT NULL,
+    load TEXT NOT NULL,
+    position INTEGER NOT NULL,
+    status TEXT NOT NULL CHECK (status IN ('WAITING', 'RUNNING', 'OK', 'ERROR', 'DISABLED', 'CANCELED', 'TIMEOUT')),
+    attempt INTEGER NOT NULL DEFAULT 1,
+    error TEXT,
+    message TEXT,
+    blocked_by TEXT,
+    start_time TEXT,
+    end_time TEXT,
+    rows_inserted BIGINT NOT NULL DEFAULT 0,
+    rows_updated BIGINT NOT NULL DEFAULT 0,
+    rows_deleted BIGINT NOT NULL DEFAULT 0,
+    rows_rejected BIGINT NOT NULL DEFAULT 0,
+    PRIMARY KEY (execution_id, name),
+    -- Forbids a failure without a reason.
+    CHECK (status <> 'ERROR' OR error IS NOT NULL)
+);
+CREATE INDEX execution_step_by_load ON execution_step (load, execution_id);
+
+-- The key forbids a load to run in two executions at once.
+CREATE TABLE load_claim (
+    load TEXT PRIMARY KEY,
+    execution_id BIGINT NOT NULL REFERENCES execution (id) ON DELETE CASCADE
+);
+
+CREATE TABLE log (
+    id INTEGER PRIMARY KEY,
+    execution_id BIGINT NOT NULL REFERENCES execution (id) ON DELETE CASCADE,
+    step TEXT NOT NULL,
+    attempt INTEGER NOT NULL,
+    time TEXT NOT NULL,
+    level TEXT NOT NULL,
+    message TEXT NOT NULL
+);
+CREATE INDEX log_by_execution ON log (execution_id, id);
+
+CREATE TABLE reject (
+    id INTEGER PRIMARY KEY,
+    execution_id BIGINT NOT NULL REFERENCES execution (id) ON DELETE CASCADE,
+    load TEXT NOT NULL,
+    file TEXT NOT NULL,
+    line BIGINT NOT NULL,
+    "column" TEXT,
+    text TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    -- Forbids a second copy of a reject when a file is read again.
+    UNIQUE (execution_id, load, file, line, reason)
+);
+CREATE INDEX reject_by_load ON reject (load, id);
+
+CREATE TABLE scheduler (
+    -- Forbids two schedulers in charge.
+    id INTEGER PRIMARY KEY CHECK (id = 1),
+    owner TEXT NOT NULL,
+    heartbeat_time TEXT NOT NULL,
+    -- Why the latest edit of the definitions is not in use.
+    problem TEXT
+);
+
+CREATE TABLE load_check (
+    load TEXT PRIMARY KEY,
+    last_time TEXT NOT NULL,
+    next_time TEXT,
+    error TEXT
+);

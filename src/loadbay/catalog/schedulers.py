@@ -1,0 +1,62 @@
+"""Which scheduler is in charge, and when it looks at each load."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from loadbay.catalog.database import Database, storable
+from loadbay.catalog.owners import Owners, describe_owner
+
+SILENCE_LIMIT = timedelta(seconds=60)
+
+
+@dataclass(frozen=True)
+class SchedulerState:
+    running: bool = False
+    process: str | None = None
+    heartbeat_time: datetime | None = None
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Check:
+    last_time: datetime
+    next_time: datetime | None
+    error: str | None
+
+
+class Schedulers:
+    def __init__(self, database: Database, owners: Owners, now: Callable[[], datetime]) -> None:
+        self._database = database
+        self._owners = owners
+        self._now = now
+
+    def take_charge(self, owner: str) -> bool:
+        """False while another scheduler lives."""
+        for row in self._database.rows("SELECT owner FROM scheduler"):
+            if self._owners.alive(row["owner"]):
+                return bool(row["owner"] == owner)
+            self._database.change("DELETE FROM scheduler WHERE owner = ?", row["owner"])
+        sql = "INSERT INTO scheduler VALUES (1, ?, ?, NULL) ON CONFLICT DO NOTHING"
+        return self._database.change(sql, owner, self._now()) == 1
+
+    def beat(self, owner: str, problem: str | None) -> None:
+        sql = "UPDATE scheduler SET heartbeat_time = ?, problem = ? WHERE owner = ?"
+        self._database.change(sql, self._now(), storable(problem), owner)
+
+    def state(self) -> SchedulerState:
+        for row in self._database.rows("SELECT * FROM scheduler"):
+            if self._now() - row["heartbeat_time"] < SILENCE_LIMIT and self._owners.alive(row["owner"]):
+                return SchedulerState(True, describe_owner(row["owner"]), row["heartbeat_time"], row["problem"])
+            return SchedulerState(heartbeat_time=row["heartbeat_time"])
+        return SchedulerState()
+
+    def record_check(self, load: str, check: Check) -> None:
+        self._database.change(
+            "INSERT INTO load_check VALUES (?, ?, ?, ?) ON CONFLICT (load) DO UPDATE "
+            "SET last_time = excluded.last_time, next_time = excluded.next_time, error = excluded.error",
+            *(load, check.last_time, check.next_time, storable(check.error)),
+        )
+
+    def checks(self) -> dict[str, Check]:
+        return {row.pop("load"): Check(**row) for row in self._database.rows("SELECT * FROM load_check")}

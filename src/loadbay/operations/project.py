@@ -1,0 +1,79 @@
+"""The handle on a project's folder that every operation takes."""
+
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from loadbay.catalog import Catalog, Clock, utc_now
+from loadbay.core.environment import Environment
+from loadbay.core.errors import DefinitionError
+from loadbay.core.secrets import note_written
+
+if TYPE_CHECKING:
+    from loadbay.definitions.project import AnyLoad, ProjectDefinition
+
+
+@dataclass(frozen=True)
+class Defined:
+    """The loads of the file and of statements, at one moment."""
+
+    environment: Environment
+    loads: dict[str, "AnyLoad"]
+    from_file: frozenset[str]
+
+    def load(self, name: str) -> "AnyLoad":
+        if name not in self.loads:
+            raise unknown_load(name, self.loads)
+        return self.loads[name]
+
+    def store(self, catalog: Catalog) -> None:
+        catalog.definitions.mirror_file({name: self.loads[name].plain() for name in self.from_file})
+
+
+def unknown_load(name: str, known: Collection[str]) -> DefinitionError:
+    nearest = get_close_matches(name, known, n=1)
+    advice = f'Did you mean "{nearest[0]}"?' if nearest else "`loadbay status` lists the loads."
+    return DefinitionError(f'There is no load named "{name}". {advice}')
+
+
+class ProjectHandle:
+    """Holds nothing open and remembers nothing, so each operation sees the project as it is now."""
+
+    def __init__(self, root: Path | str = ".", now: Clock = utc_now) -> None:
+        self.root = Path(root).resolve()
+        self.now = now
+        if not self.root.is_dir():
+            raise DefinitionError(f"{root} is not a folder. `loadbay init {root}` starts a project there.")
+
+    @contextmanager
+    def catalog(self, *, create: bool = False) -> Iterator[Catalog]:
+        """Operations that only look leave `create` off."""
+        with closing(Catalog(Environment(self.root).state_dir, create=create, now=self.now)) as catalog:
+            catalog.executions.close_orphans()
+            yield catalog
+
+    def file(self) -> "ProjectDefinition":
+        from loadbay.definitions.project_file import read_project
+
+        definition = read_project(self.root)
+        note_written(definition.environment(self.root).connections)
+        note_written([load.plain() for load in definition.loads.values()])
+        return definition
+
+    def environment(self) -> Environment:
+        return self.file().environment(self.root)
+
+    def defined(self, catalog: Catalog) -> Defined:
+        from loadbay.definitions.project import parse_load
+
+        file = self.file()
+        stated = {name: parse_load(plain) for name, plain in catalog.definitions.of("statement").items()}
+        if twice := sorted(stated.keys() & file.loads.keys()):
+            raise DefinitionError(
+                f'The load "{twice[0]}" is defined both in loadbay.yaml and by CREATE SCHEDULED LOAD. '
+                "Rename it in the file, or drop the other with DROP SCHEDULED LOAD."
+            )
+        return Defined(file.environment(self.root), {**file.loads, **stated}, frozenset(file.loads))
