@@ -20,13 +20,13 @@ def loadbay(*args, cwd=None, env=None) -> subprocess.CompletedProcess:
     return subprocess.run(command, cwd=cwd, env=os.environ | (env or {}), capture_output=True, text=True, timeout=150)
 
 
-def wait_until(condition, timeout=30):
+def wait_until(condition, timeout=30, interval=0.02):
     """Polls `condition()` and returns its first true value."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"{condition} was still {value!r} after {timeout} s")
-        time.sleep(0.02)
+        time.sleep(interval)
     return value
 
 

@@ -1,0 +1,11 @@
+"""One module per family. A workload takes the `Bench` and yields rows of the table."""
+
+from bench.workloads import arrival, csv_loads, memory
+
+WORKLOADS = {
+    "csv-to-duckdb": csv_loads.into_duckdb,
+    "csv-to-postgres": csv_loads.into_postgres,
+    "many-files": csv_loads.many_files,
+    "arrival": arrival.latency,
+    "memory": memory.into_postgres,
+}
