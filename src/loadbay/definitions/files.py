@@ -30,7 +30,7 @@ def _is_uri(text: str) -> str:
 
 Text = Annotated[str, AfterValidator(_not_blank)]
 Uri = Annotated[Text, AfterValidator(_is_uri)]
-Count = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
+Count = Annotated[int, Field(ge=0, lt=2**63)]
 
 
 class FieldLayout(Record):
@@ -72,7 +72,7 @@ class FileFormat(Record):
             return None
         text = _SPELLINGS.get(text.lower(), text)
         if not text:
-            raise ValueError("It needs at least one character.")
+            raise ValueError('It needs at least one character. Put a mark such as "|" in quotes.')
         if info.field_name == "delimiter" and ("\n" in text or "\r" in text):
             raise ValueError("A line break cannot separate fields.")
         return text

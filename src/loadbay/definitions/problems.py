@@ -16,12 +16,12 @@ Model = TypeVar("Model", bound=BaseModel)
 _WORDING = {
     "string_type": "It must be text. Put it in quotes.",
     "int_type": "It must be a whole number.",
+    "int_parsing": "It must be a whole number.",
     "bool_type": "It must be true or false.",
     "bool_parsing": "It must be true or false.",
     "list_type": "It must be a list, as in [a, b].",
     "dict_type": "It must be a mapping of keys to values.",
     "model_type": "It must be a mapping of keys to values.",
-    "invalid_key": "A key must be text. Put it in quotes.",
 }
 
 
@@ -70,9 +70,14 @@ def _mistake(details: Mapping[str, Any], model: type[BaseModel]) -> Mistake:
     match details["type"]:
         case "value_error":
             cause = details["ctx"]["error"]
-            return Mistake(keys + cause.keys, cause.message) if isinstance(cause, Mistake) else Mistake(keys, str(cause))
+            return (
+                Mistake(keys + cause.keys, cause.message) if isinstance(cause, Mistake) else Mistake(keys, str(cause))
+            )
         case "missing":
             return Mistake(keys[:-1], f'The key "{keys[-1]}" is missing.')
+        case "extra_forbidden" if details["input"] is None and keys[0] == "connections":
+            # The key may be the rest of a password.
+            return Mistake(keys[:-1], "A key has no value. Inside {…}, put a value that has a comma in quotes.")
         case "extra_forbidden":
             valid = list(_fields(_type_at(model, keys[:-1])))
             advice = suggest(str(keys[-1]), valid) or f" The keys here are {', '.join(valid)}."
@@ -82,7 +87,7 @@ def _mistake(details: Mapping[str, Any], model: type[BaseModel]) -> Mistake:
             advice = suggest(str(details["input"]), expected.split("'")[1::2])
             return Mistake(keys, f"It must be {expected}.{advice}".replace("'", '"'))
         case "string_type" if details["input"] is None:
-            return Mistake(keys, 'It has no value. If you mean the word null or an empty text, put it in quotes.')
+            return Mistake(keys, "It has no value. If you mean the word null or an empty text, put it in quotes.")
     return Mistake(keys, _WORDING.get(details["type"]) or details["msg"].replace("Input should", "It must") + ".")
 
 
