@@ -8,6 +8,7 @@ import duckdb
 from tests.support import query
 
 SEED = 20270101
+PIECE_BYTES = 50_000_000  # Written at a time: DuckDB would otherwise hold thousands of wide rows at once.
 COUNTRIES = ["DE", "FR", "US", "GB", "JP", "BR", "IN", "ZA", "CZ", "AU"]
 NOTES = ["leave at the door", "call first, then ring twice", "Grüße aus Köln", "gift wrap", "second attempt"]
 
@@ -52,10 +53,18 @@ def generate(folder: Path, rows: int, files: int = 1, note_bytes: int = 0) -> Da
         connection.execute("set enable_progress_bar = false")
         connection.execute(f"create macro draw(i, k, n) as (hash(hash(i * 16 + k) // 2 + {SEED}) % n)::integer")
         connection.execute(f"create macro numbered(low, high) as table select {columns} from range(low, high) r(i)")
+        piece, piece_rows, total = folder / "piece", PIECE_BYTES // (150 + note_bytes), 0
         for number, path in enumerate(paths):
-            connection.sql(f"from numbered({number * rows}, {(number + 1) * rows})").write_csv(str(path), header=True)
-        [checksum] = connection.execute(_checksum_sql("duckdb", f"numbered(0, {rows * files})")).fetchall()
-    return Dataset(paths, checksum)
+            end = (number + 1) * rows
+            with path.open("wb") as file:
+                file.write(f"{','.join(COLUMNS)}\n".encode())
+                for low in range(number * rows, end, piece_rows):
+                    source = f"numbered({low}, {min(low + piece_rows, end)})"
+                    connection.sql(f"from {source}").write_csv(str(piece), header=False)
+                    file.write(piece.read_bytes())
+                    total += connection.execute(_checksum_sql("duckdb", source)).fetchall()[0][1]
+    piece.unlink()
+    return Dataset(paths, (rows * files, total))
 
 
 def verify(dataset: Dataset, url: str, table: str, loader: str) -> None:
