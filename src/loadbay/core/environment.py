@@ -42,6 +42,7 @@ class Environment:
 
     def expand(self, text: str) -> str:
         """Replace `${env:NAME}`, `${env:NAME:-default}` and `${file:PATH}` by their values of this moment."""
+
         def replace(match: re.Match[str]) -> str:
             value = self._file(match[2]) if match[1] == "file" else self._variable(match[2], match[3])
             secrets.note_reference(match[2], value, from_file=match[1] == "file")
@@ -60,6 +61,9 @@ class Environment:
             return Connection(name_or_url, settings.pop("url"), settings)
         if is_url(url := self.expand(name_or_url)):
             return Connection(secrets.redact(url), url)
+        if re.search("[:=]", name_or_url):
+            # It is not repeated, because a password cannot be found in a URL that is mistyped.
+            raise DefinitionError("The connection is neither a name nor a URL such as postgresql://user@host/database.")
         nearest = get_close_matches(name_or_url, known, n=1)
         advice = f'Did you mean "{nearest[0]}"?' if nearest else "Add it under `connections`, or give a URL."
         raise DefinitionError(f'There is no connection named "{name_or_url}". {advice}')
@@ -69,7 +73,10 @@ class Environment:
         if value is None and (self.root / ".env").is_file():
             from dotenv import dotenv_values
 
-            value = dotenv_values(self.root / ".env", encoding="utf-8-sig", interpolate=False).get(name)
+            try:
+                value = dotenv_values(self.root / ".env", encoding="utf-8-sig", interpolate=False).get(name)
+            except (OSError, UnicodeError) as error:
+                raise DefinitionError(f"{self.root / '.env'} cannot be read as UTF-8 text: {error}.") from None
         if default is not None:
             return value or default
         if value is None:

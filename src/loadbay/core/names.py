@@ -17,13 +17,15 @@ class TableName:
 
     def __str__(self) -> str:
         parts = (self.name,) if self.schema is None else (self.schema, self.name)
-        return ".".join(quote(part) if "." in part or '"' in part else part for part in parts)
+        return ".".join(quote(part) if re.search(r'[."]|^\s|\s$', part) else part for part in parts)
 
 
 def parse_table_name(text: str) -> TableName:
     match = _TABLE.fullmatch(text.strip())
     if match is None or "\0" in text:
-        raise DefinitionError(f'"{text}" is not a table. Write table or schema.table, with a name that has a dot in "".')
+        raise DefinitionError(
+            f'"{text}" is not a table. Write table or schema.table, with a name that has a dot in "".'
+        )
     return TableName(match[1] and _unquote(match[1]), _unquote(match[2]))
 
 

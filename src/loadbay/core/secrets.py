@@ -12,7 +12,8 @@ MASK = "***"
 MIN_LENGTH = 4
 
 _SECRET_NAME = re.compile(r"pass|pwd|secret|token|key|credential|auth", re.IGNORECASE)
-_URL_PASSWORD = re.compile(r"(\b[a-z][\w+]{0,30}://[^\s:/@]*:)(?!\d+/|\$\{)\S+(@[^\s@]*)", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"(\b[a-z][\w+]{0,30}://[^\s:/]*:)(?!\d+/|\$\{)\S+(@[^\s@]*)", re.IGNORECASE)
+_QUERY_SECRET = re.compile(r"([?&]\w{0,30}(?:password|pwd|secret|token)=)(?!\$\{)[^\s&\"']+", re.IGNORECASE)
 _known: tuple[str, ...] = ()
 
 
@@ -66,4 +67,4 @@ def redact_values(value: Any) -> Any:
 def redact(text: str) -> str:
     for secret in _known:
         text = text.replace(secret, MASK)
-    return _URL_PASSWORD.sub(rf"\1{MASK}\2", text)
+    return _QUERY_SECRET.sub(rf"\1{MASK}", _URL_PASSWORD.sub(rf"\1{MASK}\2", text))

@@ -8,8 +8,10 @@ from loadbay.core.errors import DefinitionError
 
 _SCHEME = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
 _HOST = re.compile(r"(?P<host>\[[^\]]*\]|[^:/?]*)(?::(?P<port>\d+))?(?P<path>/[^?]*)?(?:\?(?P<query>.*))?", re.DOTALL)
-# A password is often pasted with its "@" and "/" unescaped, so it runs to the last "@".
-_LOGIN = re.compile(r"(?P<user>[^:/?]*)(?::(?!\d+/[^?]*\?)(?P<password>.*))?@", re.DOTALL)
+# A password is often pasted with its "@" and "/" unescaped, so it runs to the last "@" before the query.
+_LOGIN = re.compile(
+    r"(?P<user>[^:/?]*)(?::(?!\d+(?:/[^?]*\?|\?\w+=))(?P<password>.*?(?=@[^@?]*\?\w+=)|.*))?@", re.DOTALL
+)
 
 
 @dataclass(frozen=True)

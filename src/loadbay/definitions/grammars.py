@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
@@ -50,7 +51,7 @@ class Source:
         """In `grammar`, `<word>` is a keyword of any case. No word is reserved."""
         if len(self.text) > MAX_CHARACTERS:
             raise DefinitionError(f"{self.origin} is longer than the limit of {MAX_CHARACTERS:,} characters.")
-        parser = _parser(grammar).parse_interactive(self.text)
+        parser: Any = _parser(grammar).parse_interactive(self.text)
         try:
             tree: Node = parser.resume_parse()
         except (UnexpectedCharacters, UnexpectedToken) as error:
@@ -73,7 +74,7 @@ class Source:
     def _expectation(self, terminals: set[str], place: int) -> str:
         *others, last = sorted(_WORDS.get(name, name.removeprefix("_")) for name in terminals)
         keywords = [name.removeprefix("_").lower() for name in terminals if name not in _WORDS]
-        word = re.split(r"\W", self.text[place : place + 100])[0]
+        word = re.split(r"\W", self.text[place : place + 100])[0] if others else ""
         advice = re.sub(r'".*"', lambda match: match[0].upper(), suggest(word, keywords))
         return f"Expected {', '.join(others)}{' or ' if others else ''}{last}.{advice}"
 
