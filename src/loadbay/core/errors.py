@@ -23,3 +23,8 @@ class PlanActiveError(LoadbayError):
 
 class CanceledError(LoadbayError):
     """The step was asked to stop."""
+
+
+def describe_error(error: BaseException) -> str:
+    """What a user is told in place of a traceback."""
+    return str(error) if isinstance(error, LoadbayError) else f"Unexpected {type(error).__name__}: {error}"

@@ -40,6 +40,8 @@ class StepResult:
     rows_rejected: int = 0
     message: str | None = None
     error: str | None = None
+    # Whether it left work that another try may do, even if nothing new has come.
+    is_unfinished: bool = False
 
     def add(self, other: "StepResult") -> None:
         self.rows_inserted += other.rows_inserted

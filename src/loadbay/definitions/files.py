@@ -1,5 +1,6 @@
 """A load of `kind: files`."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
@@ -145,6 +146,11 @@ class FilesLoad(Load):
     columns: dict[str, ColumnSettings] = Field(default_factory=dict)
     # None: as the description file says, otherwise 0.
     reject_limit: Count | None = None
+    new_columns: Literal["add", "ignore", "fail"] = "add"
+    partition: list[Text] = Field(default_factory=list)
+    allow_empty: bool = False
+    lineage: bool = False
+    marker: Text | None = None
     settle: Duration | None = None
     preload_action: Literal["rename", "none"] = "rename"
     postload_action: FileAction = "rename"
@@ -162,7 +168,7 @@ class FilesLoad(Load):
             parse_table_name(REFERENCE.sub("x", uri.path))
         return text if uri.connection else f"{text}@{DEFAULT_CONNECTION}"
 
-    @field_validator("key", mode="before")
+    @field_validator("key", "partition", mode="before")
     @classmethod
     def _from_one_column(cls, value: object) -> object:
         return [value] if isinstance(value, str) else value
@@ -186,6 +192,10 @@ class FilesLoad(Load):
             raise Mistake(("key",), "Only a merge uses a key. Add mode: merge, or remove the key.")
         if len({column.strip().lower() for column in self.key}) < len(self.key):
             raise Mistake(("key",), "It names a column twice.")
+        if self.partition and self.mode != "replace":
+            raise Mistake(("partition",), "Only a replace uses a partition. Add mode: replace, or remove it.")
+        if self.marker and re.search(r"/|\$\{(?!file\}|stem\})", self.marker):
+            raise Mistake(("marker",), "It is a name beside the file, and may use ${file} and ${stem}.")
         for mistake in self.misplaced_moves({}):
             raise mistake
         return self

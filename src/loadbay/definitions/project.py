@@ -10,7 +10,7 @@ from loadbay.core.environment import DEFAULT_CONNECTION, REFERENCE, Environment
 from loadbay.core.uris import is_url
 from loadbay.definitions.files import FilesLoad, Text
 from loadbay.definitions.problems import Mistake, suggest, validate
-from loadbay.definitions.records import Record
+from loadbay.definitions.records import Duration, Record
 
 AnyLoad: TypeAlias = FilesLoad
 
@@ -30,6 +30,8 @@ class ConnectionSettings(Record):
     """A connection as written: its references are not expanded."""
 
     url: Text = Field(repr=False)
+    # How long a step waits for a lock that someone else holds.
+    lock_wait: Duration | None = None
 
     @model_validator(mode="before")
     @classmethod

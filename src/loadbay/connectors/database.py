@@ -1,0 +1,192 @@
+"""What a SQL database must be able to do. The write path is built from these and is the same for all."""
+
+import json
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import Any, ClassVar
+
+import pyarrow as pa
+
+from loadbay.core.environment import Connection
+from loadbay.core.errors import DefinitionError, LoadbayError, UnavailableError
+from loadbay.core.names import TableName, quote
+from loadbay.core.steps import StepContext
+from loadbay.core.types import Column
+from loadbay.definitions.base import parse_duration
+
+# The wait for a lock that someone else holds, unless the connection sets `lock_wait`.
+LOCK_WAIT = "30s"
+
+
+class Database(ABC):
+    """One session, in autocommit outside `transaction`. Parameters are $1, $2. It raises only `LoadbayError`."""
+
+    # sqlglot's name for it.
+    dialect: ClassVar[str]
+    driver_error: ClassVar[type[Exception]]
+    # The most bytes in the name of a column or table.
+    longest_name: ClassVar[int] = 1000
+    holds_nested: ClassVar[bool] = False
+
+    def __init__(self, connection: Connection, context: StepContext) -> None:
+        self.connection, self.context = connection, context
+        self._guarded: set[Hashable] = set()
+
+    @abstractmethod
+    def rows(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]: ...
+
+    @abstractmethod
+    def execute(self, sql: str, *parameters: object) -> int:
+        """Return the number of rows changed."""
+
+    @abstractmethod
+    def run(self, sql: str) -> pa.Table | int | None:
+        """Run a user's statement, and return its rows or the number that it changed."""
+
+    @abstractmethod
+    def copy_in(self, table: TableName, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> int:
+        """Append batches that have exactly these columns and types, by the fastest way."""
+
+    @abstractmethod
+    def resolve(self, table: TableName) -> TableName:
+        """Return the one spelling of a table's name, with its schema, whether or not it exists."""
+
+    @abstractmethod
+    def columns(self, table: TableName) -> list[Column]:
+        """Return none for a table that does not exist."""
+
+    @abstractmethod
+    def sql_type(self, column: Column) -> str: ...
+
+    @abstractmethod
+    def referenced_key(self, table: TableName) -> list[str]:
+        """Return columns of the table that a foreign key points at, if any does."""
+
+    @abstractmethod
+    def create_schema(self, name: str) -> None:
+        """Create it unless it exists."""
+
+    @abstractmethod
+    def temporary(self, name: str) -> TableName:
+        """Return the name for a table that ends with the session."""
+
+    @abstractmethod
+    def interrupt(self) -> None:
+        """Stop the running statement. Called from another thread."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def _lock(self, key: Hashable, what: str) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def _sorted(self, error: Any) -> LoadbayError:
+        """Say whose fault a driver's error is."""
+
+    def name(self, table: TableName) -> str:
+        return quote(table.name) if table.schema is None else f"{quote(table.schema)}.{quote(table.name)}"
+
+    def identity(self, table: TableName) -> str:
+        """Return the same text for every spelling of a resolved name."""
+        return str(table).lower()
+
+    def same(self, left: str, right: str) -> str:
+        """Return a join condition under which NULL equals NULL."""
+        return f"{left} IS NOT DISTINCT FROM {right}"
+
+    def retype(self, table: TableName, old: Column, new: Column) -> None:
+        name, type = quote(new.name), self.sql_type(new)
+        self.execute(f"ALTER TABLE {self.name(table)} ALTER COLUMN {name} TYPE {type} USING CAST({name} AS {type})")
+
+    def missing_rights(self, table: TableName) -> list[str]:
+        """Say what this account may not do that loading the table needs, and how to allow it."""
+        return []
+
+    def index_stage(self, stage: TableName, key: Sequence[str]) -> None:  # noqa: B027
+        """Prepare a filled temporary table for joins on the key, where the planner needs that."""
+
+    @contextmanager
+    def guard(self, table: TableName) -> Iterator[None]:
+        """Keep every other loadbay session from writing the table. It may be taken again by the same session."""
+        key = self._guard_key(table)
+        if key in self._guarded:
+            yield
+            return
+        with self._lock(key, str(table)):
+            self._guarded.add(key)
+            try:
+                yield
+            finally:
+                self._guarded.remove(key)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self._begin()
+        try:
+            yield
+            self.context.check_canceled()
+            self.execute("COMMIT")
+        except BaseException:
+            # If this fails too, the session is broken or has no transaction, and nothing was kept either way.
+            with suppress(LoadbayError):
+                self.execute("ROLLBACK")
+            raise
+
+    def _begin(self) -> None:
+        self.execute("BEGIN")
+
+    def _guard_key(self, table: TableName) -> Hashable:
+        return self.identity(table)
+
+    @contextmanager
+    def _sorting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except self.driver_error as error:
+            self.context.check_canceled()
+            raise self._sorted(error) from error
+
+
+def lock_wait(connection: Connection) -> float:
+    return parse_duration(connection.options.get("lock_wait", LOCK_WAIT)).total_seconds()
+
+
+def wait_for_lock(attempt: Callable[[], str | None], connection: Connection, context: StepContext) -> None:
+    """Repeat `attempt`, which returns None once it has the lock and otherwise says who holds it."""
+    started, pause, told = time.monotonic(), 0.002, False
+    while (holder := attempt()) is not None:
+        waited = time.monotonic() - started
+        if waited >= lock_wait(connection):
+            raise UnavailableError(f"{holder}, and still was after {waited:.0f} s. Try again when it is free.")
+        if waited > 1 and not told:
+            context.log("info", f"Waiting: {holder}.")
+            told = True
+        context.wait(pause)
+        pause = min(pause * 1.5, 0.1)
+
+
+def database_file(connection: Connection, root: Path) -> Path:
+    """Return the file in `scheme:///relative` or `scheme:////absolute`."""
+    rest = connection.url.partition("://")[2].partition("?")[0]
+    if not rest.startswith("/") or rest in ("/", "/:memory:"):
+        example = f"{connection.scheme}:///relative.db or {connection.scheme}:////absolute.db"
+        raise DefinitionError(f'The connection "{connection.name}" must name a file, as in {example}.')
+    return (root / Path(rest[1:]).expanduser()).resolve()
+
+
+def table_of(names: Sequence[str], rows: Sequence[Sequence[object]]) -> pa.Table:
+    """Return the rows of a user's statement, as a driver gave them, as a table."""
+    columns = list(zip(*rows, strict=True)) or [()] * len(names)
+    return pa.table([_array(values) for values in columns], names=names)
+
+
+def _array(values: Sequence[object]) -> pa.Array:
+    if not any(isinstance(value, dict) for value in values):
+        with suppress(pa.ArrowInvalid, pa.ArrowTypeError, OverflowError, TypeError):  # Arrow has no type for them.
+            return pa.array(values)
+    texts = (json.dumps(value, default=str) if isinstance(value, dict | list) else value for value in values)
+    return pa.array([None if text is None else str(text) for text in texts], pa.string())

@@ -1,0 +1,71 @@
+"""A DuckDB file admits one writing process: this one holds it only while a session is open, for all its threads."""
+
+import re
+import threading
+from collections import defaultdict
+from collections.abc import Hashable
+from pathlib import Path
+
+import duckdb
+
+from loadbay.connectors.database import wait_for_lock
+from loadbay.core.environment import Connection
+from loadbay.core.errors import DefinitionError, UnavailableError
+from loadbay.core.steps import StepContext
+from loadbay.core.uris import parse_url
+
+# DuckDB's own default is most of the machine's memory, and its cache grows to fill it.
+_SETTINGS = {"autoinstall_known_extensions": "false", "memory_limit": "2GB", "enable_progress_bar": "false"}
+_HOLDER = re.compile(r"Conflicting lock is held in (.*?\(PID \d+\)(?: by user \w+)?)")
+
+
+class SharedFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.table_locks: dict[Hashable, threading.Lock] = defaultdict(threading.Lock)
+        self._mutex = threading.Lock()
+        self._database: duckdb.DuckDBPyConnection | None = None
+        self._sessions = 0
+
+    def join(self, connection: Connection, context: StepContext) -> duckdb.DuckDBPyConnection:
+        wait_for_lock(lambda: self._open(connection), connection, context)
+        assert self._database is not None
+        return self._database.cursor()
+
+    def leave(self) -> None:
+        with self._mutex:
+            self._sessions -= 1
+            if not self._sessions and self._database is not None:
+                database, self._database = self._database, None
+                database.close()
+
+    def _open(self, connection: Connection) -> str | None:
+        with self._mutex:
+            try:
+                if self._database is None:
+                    self._database = _configured(duckdb.connect(self.path), connection)
+            except duckdb.Error as error:
+                if "Could not set lock" not in str(error) and "used by another process" not in str(error):
+                    raise UnavailableError(f"{self.path} cannot be opened: {error}") from error
+                holder = _HOLDER.search(str(error))
+                return f"{self.path} is held by {holder[1] if holder else 'another process'}"
+            self._sessions += 1
+            return None
+
+
+_files: dict[Path, SharedFile] = {}
+
+
+def shared_file(path: Path) -> SharedFile:
+    return _files.setdefault(path, SharedFile(path))
+
+
+def _configured(database: duckdb.DuckDBPyConnection, connection: Connection) -> duckdb.DuckDBPyConnection:
+    """Set these after opening: a program that has the file open with other settings could not share it otherwise."""
+    for name, value in (_SETTINGS | parse_url(connection.url).query).items():
+        try:
+            database.execute(f'SET "{name.replace(chr(34), "")}" = $1', [value])
+        except duckdb.Error as error:
+            database.close()
+            raise DefinitionError(f'The connection "{connection.name}" has a wrong setting: {error}') from error
+    return database

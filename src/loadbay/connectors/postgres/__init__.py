@@ -1,0 +1,5 @@
+"""PostgreSQL."""
+
+from loadbay.connectors.postgres.session import Postgres as connect
+
+__all__ = ["connect"]

@@ -1,0 +1,181 @@
+"""A session on a PostgreSQL server."""
+
+import hashlib
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import cached_property
+from typing import Any
+
+import psycopg
+import pyarrow as pa
+
+from loadbay.connectors.database import Database, lock_wait, table_of, wait_for_lock
+from loadbay.connectors.postgres import copy_formats, types
+from loadbay.core.environment import Connection
+from loadbay.core.errors import DataError, DefinitionError, LoadbayError, UnavailableError
+from loadbay.core.names import TableName, quote
+from loadbay.core.steps import StepContext
+from loadbay.core.threads import map_ahead
+from loadbay.core.types import Column
+from loadbay.core.uris import parse_url
+
+_DEFAULTS = {"connect_timeout": "10", "application_name": "loadbay", "client_encoding": "UTF8", "keepalives_idle": "60"}
+# By the start of the SQLSTATE: bad values, broken constraints, oversized rows and what a trigger raises.
+_DATA_STATES = ("22", "23", "54000", "54011", "P0001")
+_DEFINITION_STATES = ("42", "0A", "2B", "3F")
+_COLUMNS = """
+    SELECT a.attname,
+           CASE WHEN t.typtype = 'd' THEN format_type(t.typbasetype, t.typtypmod)
+                ELSE format_type(t.oid, a.atttypmod) END,
+           NOT (a.attnotnull OR t.typnotnull), a.atthasdef OR a.attidentity <> ''
+    FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
+    WHERE a.attrelid = to_regclass($1) AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum"""
+_REFERENCED_KEY = """
+    SELECT array(SELECT attname::text FROM pg_attribute WHERE attrelid = confrelid AND attnum = ANY (confkey))
+    FROM pg_constraint WHERE contype = 'f' AND confrelid = to_regclass($1) ORDER BY oid LIMIT 1"""
+_MISSING_RIGHTS = """
+    SELECT format('GRANT CREATE ON DATABASE %I TO %I', current_database(), current_user)
+    WHERE (SELECT count(*) FROM pg_namespace WHERE nspname IN ($1, '_loadbay')) < 2
+      AND NOT has_database_privilege(current_database(), 'CREATE')
+    UNION ALL
+    SELECT format('GRANT USAGE, CREATE ON SCHEMA %I TO %I', nspname, current_user) FROM pg_namespace
+    WHERE nspname = $1 AND to_regclass($2) IS NULL AND NOT has_schema_privilege(oid, 'CREATE')
+    UNION ALL
+    SELECT format('GRANT %s ON %s TO %I', needed, $2, current_user)
+    FROM unnest(ARRAY['SELECT', 'INSERT']) AS needed WHERE NOT has_table_privilege(to_regclass($2), needed)"""
+_LOCK_HOLDER = """
+    SELECT pid FROM pg_locks
+    WHERE locktype = 'advisory' AND granted AND (classid::bigint << 32 | objid::bigint) = $1
+      AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"""
+
+
+class Postgres(Database):
+    dialect = "postgres"
+    driver_error = psycopg.Error
+    longest_name = 63
+
+    def __init__(self, connection: Connection, context: StepContext, *, create: bool = True) -> None:
+        super().__init__(connection, context)
+        url = parse_url(connection.url)
+        given = {"host": url.host, "port": url.port, "user": url.user, "password": url.password, "dbname": url.path[1:]}
+        settings: dict[str, Any] = _DEFAULTS | {name: value for name, value in given.items() if value} | url.query
+        try:
+            self._session = psycopg.connect(
+                autocommit=True, cursor_factory=psycopg.RawCursor, prepare_threshold=None, **settings
+            )
+        except psycopg.Error as error:
+            sort = DefinitionError if isinstance(error, psycopg.ProgrammingError) else UnavailableError
+            raise sort(f"Cannot connect to {connection.name}: {' '.join(str(error).split())}") from None
+        self.execute(f"SET lock_timeout = {int(lock_wait(connection) * 1000)}; SET TimeZone = 'UTC'")
+
+    def rows(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
+        with self._sorting_errors():
+            return self._session.execute(sql.encode(), parameters or None).fetchall()
+
+    def execute(self, sql: str, *parameters: object) -> int:
+        with self._sorting_errors():
+            return max(self._session.execute(sql.encode(), parameters or None).rowcount, 0)
+
+    def run(self, sql: str) -> pa.Table | int | None:
+        with self._sorting_errors():
+            cursor = self._session.execute(sql.encode())
+            while cursor.nextset():
+                pass
+            if cursor.description is None:
+                return cursor.rowcount if cursor.rowcount >= 0 else None
+            return table_of([column.name for column in cursor.description], cursor.fetchall())
+
+    def copy_in(self, table: TableName, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> int:
+        is_binary = not any(column.native for column in columns)
+        names = ", ".join(quote(column.name) for column in columns)
+        statement = f"COPY {self.name(table)} ({names}) FROM STDIN (FORMAT {'binary' if is_binary else 'csv'})"
+        encoded = map_ahead(copy_formats.binary_rows if is_binary else copy_formats.csv_rows, batches, 1)
+        with self._sorting_errors(), self._session.cursor() as cursor, closing(encoded):
+            with cursor.copy(statement.encode()) as copy:
+                copy.write(copy_formats.BINARY_HEADER if is_binary else b"")
+                for pieces in encoded:
+                    for piece in pieces:
+                        copy.write(piece)
+                copy.write(copy_formats.BINARY_TRAILER if is_binary else b"")
+            return cursor.rowcount
+
+    def resolve(self, table: TableName) -> TableName:
+        """A name with capitals also finds the table that the same name made without quotes."""
+        exact = TableName(table.schema or self._default_schema, table.name)
+        for part in (exact.schema or "", exact.name):
+            if len(part.encode()) > self.longest_name:
+                raise DefinitionError(f'The name "{part}" is longer than the {self.longest_name} bytes of PostgreSQL.')
+        folded = TableName((exact.schema or "").lower(), exact.name.lower())
+        if folded == exact:
+            return exact
+        found = self.rows("SELECT to_regclass($1), to_regclass($2)", self.name(exact), self.name(folded))[0]
+        return folded if found[1] and not found[0] else exact
+
+    def columns(self, table: TableName) -> list[Column]:
+        return [types.column_of(*facts) for facts in self.rows(_COLUMNS, self.name(table))]
+
+    def sql_type(self, column: Column) -> str:
+        return types.sql_type(column)
+
+    def referenced_key(self, table: TableName) -> list[str]:
+        keys = self.rows(_REFERENCED_KEY, self.name(table))
+        return list(keys[0][0]) if keys else []
+
+    def create_schema(self, name: str) -> None:
+        # IF NOT EXISTS would ask for the right to create it even when it is there.
+        if not self.rows("SELECT 1 FROM pg_namespace WHERE nspname = $1", name):
+            self.execute(f"CREATE SCHEMA {quote(name)}")
+
+    def temporary(self, name: str) -> TableName:
+        return TableName("pg_temp", name)
+
+    def identity(self, table: TableName) -> str:
+        return str(table)
+
+    def same(self, left: str, right: str) -> str:
+        # IS NOT DISTINCT FROM can only be joined by nested loop. Arrays compare the same way, and hash.
+        return f"ARRAY[{left}] = ARRAY[{right}]"
+
+    def missing_rights(self, table: TableName) -> list[str]:
+        grants = self.rows(_MISSING_RIGHTS, table.schema, self.name(table))
+        return [f"The account lacks a right on {self.connection.name}. Run: {grant}" for (grant,) in grants]
+
+    def index_stage(self, stage: TableName, key: Sequence[str]) -> None:
+        self.execute(f"ANALYZE {self.name(stage)} ({', '.join(map(quote, key))})")
+
+    def interrupt(self) -> None:
+        with suppress(psycopg.Error):  # The session is gone, and its statement with it.
+            self._session.cancel_safe(timeout=2)
+
+    def close(self) -> None:
+        self._session.close()
+
+    @cached_property
+    def _default_schema(self) -> str:
+        return str(self.rows("SELECT current_schema()")[0][0] or "public")
+
+    @contextmanager
+    def _lock(self, key: Hashable, what: str) -> Iterator[None]:
+        number = int.from_bytes(hashlib.sha256(f"loadbay {key}".encode()).digest()[:7])
+
+        def attempt() -> str | None:
+            if self.rows("SELECT pg_try_advisory_lock($1)", number)[0][0]:
+                return None
+            holder = "".join(f" (server process {pid})" for (pid,) in self.rows(_LOCK_HOLDER, number))
+            return f"{what} is being written by another load{holder}"
+
+        wait_for_lock(attempt, self.connection, self.context)
+        try:
+            yield
+        finally:
+            with suppress(LoadbayError):  # A broken session has lost its locks already.
+                self.rows("SELECT pg_advisory_unlock($1)", number)
+
+    def _sorted(self, error: psycopg.Error) -> LoadbayError:
+        state, facts = error.sqlstate or "", error.diag
+        message = " ".join(filter(None, [facts.message_primary or str(error).strip(), facts.message_detail]))
+        if state.startswith(_DATA_STATES):
+            column = (facts.context or "").partition(", column ")[2].partition(":")[0]
+            return DataError(f'column "{column}": {message}' if column else message)
+        sort = DefinitionError if state.startswith(_DEFINITION_STATES) else UnavailableError
+        return sort(f"{self.connection.name}: {message}")

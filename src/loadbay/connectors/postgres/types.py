@@ -1,0 +1,51 @@
+"""PostgreSQL's types as Arrow's, and back."""
+
+import re
+
+import pyarrow as pa
+from pyarrow import types
+
+from loadbay.core.types import MAX_DIGITS, TEXT, TIME, TIMESTAMP, TIMESTAMPTZ, Column
+
+_TYPES = {
+    "character varying": TEXT,
+    "character": TEXT,
+    "text": TEXT,
+    "boolean": pa.bool_(),
+    "smallint": pa.int16(),
+    "integer": pa.int32(),
+    "bigint": pa.int64(),
+    "real": pa.float32(),
+    "double precision": pa.float64(),
+    "date": pa.date32(),
+    "time without time zone": TIME,
+    "timestamp without time zone": TIMESTAMP,
+    "timestamp with time zone": TIMESTAMPTZ,
+    "bytea": pa.binary(),
+}
+_SQL_TYPES = {type: name for name, type in _TYPES.items()}
+_SIZE = re.compile(r"\((\d+)(?:,(\d+))?\)")
+
+
+def column_of(name: str, sql_type: str, nullable: bool, has_default: bool) -> Column:
+    """`sql_type` is as `format_type` prints it."""
+    size, base = _SIZE.search(sql_type), _SIZE.sub("", sql_type)
+    type = _TYPES.get(base)
+    if base == "numeric" and size and int(size[2]) <= int(size[1]) <= MAX_DIGITS:
+        type = pa.decimal128(int(size[1]), int(size[2]))
+    return Column(
+        name,
+        type or TEXT,
+        nullable,
+        length=int(size[1]) if size and type == TEXT else None,
+        second_digits=int(size[1]) if size and type and types.is_temporal(type) else None,
+        holds_nul=False,
+        native=None if type else sql_type,
+        has_default=has_default,
+    )
+
+
+def sql_type(column: Column) -> str:
+    if types.is_decimal(column.type):
+        return f"numeric({column.type.precision},{column.type.scale})"
+    return column.native or (f"varchar({column.length})" if column.length else _SQL_TYPES[column.type])

@@ -1,0 +1,5 @@
+"""SQLite."""
+
+from loadbay.connectors.sqlite.session import Sqlite as connect
+
+__all__ = ["connect"]

@@ -1,0 +1,54 @@
+"""SQLite keeps what it is given, so a column's declared name is all that says what it holds."""
+
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from loadbay.core.types import BY_NAME, MAX_DIGITS, TEXT, TIMESTAMP, Column, type_name
+
+# A column that is not declared as text turns a decimal into a double, which keeps this many digits.
+_DOUBLE_DIGITS = 15
+_BY_WORD = {"INT": pa.int64(), "CHAR": TEXT, "CLOB": TEXT, "TEXT": TEXT, "BLOB": pa.binary(), "BOOL": pa.bool_()}
+_BY_WORD |= {"REAL": pa.float64(), "FLOA": pa.float64(), "DOUB": pa.float64(), "DATETIME": TIMESTAMP}
+_DECIMAL = re.compile(r"(DECIMAL_TEXT|DECIMAL|NUMERIC)\s*(?:\((\d+)(?:,\s*(\d+))?\))?")
+
+
+def column_of(name: str, declared: str, nullable: bool, has_default: bool) -> Column:
+    declared = declared.upper()
+    if decimal := _DECIMAL.fullmatch(declared):
+        most = MAX_DIGITS if decimal[1] == "DECIMAL_TEXT" else _DOUBLE_DIGITS
+        scale = min(int(decimal[3] or 0), most)
+        type = pa.decimal128(max(min(int(decimal[2]), most), scale, 1), scale) if decimal[2] else pa.float64()
+    else:
+        by_word = (type for word, type in _BY_WORD.items() if word in declared)
+        type = next(by_word, None) or BY_NAME.get(declared.lower(), TEXT)
+    return Column(name, type, nullable, has_default=has_default)
+
+
+def sql_type(column: Column) -> str:
+    if types.is_decimal(column.type):
+        # "TEXT" in the name makes SQLite keep the digits as they are.
+        return f"DECIMAL_TEXT({column.type.precision},{column.type.scale})"
+    return "BLOB" if types.is_binary(column.type) else type_name(column.type).upper()
+
+
+def storable(values: pa.Array) -> pa.Array:
+    """Return integers, doubles, text or bytes. Times are text as SQLite's own functions write it."""
+    if types.is_decimal(values.type):
+        return _decimal_text(values)
+    if not types.is_temporal(values.type):
+        return values
+    return pc.replace_substring(values.cast(TEXT), ".000000", "")
+
+
+def _decimal_text(values: pa.Array) -> pa.Array:
+    """Arrow prints a small decimal with an exponent, so the point is put into its digits here."""
+    scale = values.type.scale
+    digits = values.view(pa.decimal128(MAX_DIGITS, 0)).cast(TEXT)
+    if not scale:
+        return digits
+    padded = pc.utf8_lpad(pc.utf8_ltrim(digits, "-"), scale + 1, "0")
+    sign = pc.if_else(pc.starts_with(digits, "-"), "-", "")
+    return pc.binary_join_element_wise(sign, pc.binary_replace_slice(padded, -scale, -scale, "."), "")

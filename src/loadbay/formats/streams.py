@@ -1,0 +1,51 @@
+"""A file's bytes, unpacked and in UTF-8."""
+
+import codecs
+from collections.abc import Iterator
+from itertools import chain
+from typing import BinaryIO
+
+import pyarrow as pa
+import webencodings
+
+from loadbay.core.errors import DataError
+from loadbay.formats.chunks import PIECE_BYTES
+
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"} | {b"BZh%d1AY&SY" % n: "bz2" for n in range(1, 10)}
+
+
+def compression_of(head: bytes) -> str | None:
+    return next((name for mark, name in _COMPRESSIONS.items() if head.startswith(mark)), None)
+
+
+def unpacked(file: BinaryIO, source: str, compression: str | None) -> Iterator[bytes]:
+    stream = pa.CompressedInputStream(file, compression) if compression else file
+    try:
+        while block := stream.read(PIECE_BYTES):
+            yield block
+    except OSError as error:
+        if error.errno:  # The disk's fault, not the file's.
+            raise
+        raise DataError(f"{source} is cut off or damaged, and cannot be unpacked: {error}.") from None
+
+
+def in_utf8(blocks: Iterator[bytes], source: str, encoding: str | None) -> Iterator[bytes]:
+    """Follow a byte-order mark, else `encoding`, else UTF-8, which passes through for the parser to check."""
+    first = next(blocks, b"")
+    _, found = webencodings.decode(first[:3], encoding or webencodings.UTF8)
+    if found.name == "utf-8":
+        yield first.removeprefix(codecs.BOM_UTF8)
+        yield from blocks
+        return
+    try:
+        texts, _ = webencodings.iter_decode(chain([first], blocks), found, errors="strict")
+        yield from (text.encode() for text in texts)
+    except UnicodeError as error:
+        raise DataError(f"{source} is not {found.name} text: {error}. Set `encoding` to the file's own.") from None
+
+
+def not_utf8(source: str, line: int) -> DataError:
+    return DataError(
+        f"{source}, line {line}: the text is not UTF-8. "
+        "Set `encoding` to the file's own: cp1252 is usual for files from Windows in western countries."
+    )

@@ -1,0 +1,75 @@
+"""`kind: files`: loads what arrives in a drop folder, each file once."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from loadbay.core.environment import Environment
+from loadbay.core.steps import RunOptions, StepContext, StepResult, StepSpec
+from loadbay.definitions.files import FilesLoad
+from loadbay.loads import Waiting
+from loadbay.loads.files.folder import CLAIMED, DropFolder
+from loadbay.loads.files.settings import settings_of
+
+# Files that replace a table together seldom arrive in the same instant.
+QUIET_BEFORE_REPLACE = 2.0
+
+
+class Files:
+    def __init__(self) -> None:
+        # By folder: the files last seen there, and since when.
+        self._seen: dict[str, tuple[int, float]] = {}
+
+    def steps(self, name: str, load: FilesLoad, options: RunOptions, environment: Environment) -> list[StepSpec]:
+        return [StepSpec(name, name, load.kind, load.plain(), options)]
+
+    def run(self, spec: StepSpec, context: StepContext) -> StepResult:
+        from loadbay.loads.files.intake import intake_of
+
+        with intake_of(FilesLoad.model_validate(spec.definition), context, full=spec.options.full) as intake:
+            return intake.run()
+
+    def explain(self, spec: StepSpec, environment: Environment) -> dict[str, Any]:
+        from loadbay.loads.files.intake import intake_of
+
+        load = FilesLoad.model_validate(spec.definition)
+        with intake_of(load, StepContext(environment), full=spec.options.full, create=False) as intake:
+            return intake.explain()
+
+    def check(self, load: FilesLoad, environment: Environment, *, offline: bool) -> list[str]:
+        from loadbay.loads.files.checks import problems
+
+        return problems(load, environment, offline=offline)
+
+    def waiting(self, load: FilesLoad, environment: Environment) -> Waiting:
+        folder = DropFolder(load, environment)
+        listing = folder.listing()
+        look_again = min(listing.unsettled.values(), default=None)
+        if not listing.ready:
+            return Waiting(None, look_again)
+        fingerprint = hash(frozenset(file.entry for file in listing.ready))
+        if folder.pattern.has_wildcard and settings_of(load, environment).is_whole:
+            key, now = f"{folder.address} {load.to}", time.monotonic()
+            if self._seen.get(key, (None,))[0] != fingerprint:
+                self._seen[key] = fingerprint, now
+            quiet_in = self._seen[key][1] + QUIET_BEFORE_REPLACE - now
+            if quiet_in > 0 or listing.unsettled or listing.unmarked:
+                return Waiting(None, quiet_in if quiet_in > 0 else look_again)
+        return Waiting(fingerprint, look_again)
+
+    @contextmanager
+    def watch(self, load: FilesLoad, environment: Environment, wake: Callable[[], None]) -> Iterator[None]:
+        folder = DropFolder(load, environment)
+
+        def changed(path: str) -> None:
+            if not path.endswith(CLAIMED) and folder.wants(path[len(folder.root) + 1 :]):
+                wake()
+
+        with ExitStack() as stack:
+            with folder.reachable():
+                stack.enter_context(folder.store.watch(folder.root, folder.pattern.depth, changed))
+            yield
+
+
+KIND = Files()

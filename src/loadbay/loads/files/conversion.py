@@ -1,0 +1,170 @@
+"""Casts chunks to the table's types, and sets the rows that do not fit aside."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from loadbay.core.buffers import Mask
+from loadbay.core.errors import DataError
+from loadbay.core.steps import Reject
+from loadbay.core.types import TEXT, Column, portable_type
+from loadbay.formats.chunks import Chunk
+from loadbay.formats.profiles import Profile
+from loadbay.formats.spellings import PLAIN, Spelling
+from loadbay.loads.files import readings
+from loadbay.loads.files.feed import Input, Part
+from loadbay.loads.files.shape import Shape, Slot
+from loadbay.loads.files.surveys import profile_for
+from loadbay.writing.casts import Misfits, as_text, cast
+from loadbay.writing.merge import DELIVERY
+
+# Of a file that is past its limit, enough to show what is wrong with it.
+EXTRA_REJECTS = 1000
+
+
+class Surprise(Exception):
+    """The files hold something that their first rows did not show. They must be surveyed in full."""
+
+
+@dataclass
+class Tally:
+    """What became of a file, or of a chunk of it."""
+
+    rows: int = 0
+    rejected: int = 0
+    rejects: list[Reject] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    error: str | None = None
+    size: int = 0
+
+
+@dataclass(frozen=True)
+class Guess:
+    """The first rows, by which all the others are read until they surprise."""
+
+    source: str
+    names: frozenset[str]
+    delimiter: str | None
+
+
+@dataclass(frozen=True)
+class Converter:
+    shape: Shape
+    # The table's columns, once it has its shape.
+    stored: Mapping[str, Column]
+    # None when every file was surveyed.
+    guess: Guess | None
+    # Each file's place in the delivery, where later ones replace the partitions of earlier ones.
+    order: Mapping[Input, int] | None
+
+    def convert(self, parts: list[Part]) -> tuple[list[pa.RecordBatch], list[tuple[Input, Tally]]]:
+        batches, tallies, filled = [], [], []
+        for file, chunk in parts:
+            if isinstance(chunk, DataError):
+                tallies.append((file, Tally(error=str(chunk))))
+                continue
+            tally = Tally(len(chunk.rows), len(chunk.rejects), list(chunk.rejects), list(chunk.notes), size=chunk.size)
+            tallies.append((file, tally))
+            if tally.rows:
+                filled.append((file, chunk, tally))
+        for (_, spellings), run in groupby(filled, lambda part: (part[1].rows.schema, self._spellings(part[1]))):
+            alike = list(run)
+            try:
+                batches.append(self._convert_alike(alike, spellings))
+            except DataError as error:
+                for _, chunk, tally in alike:
+                    tally.error = f"{chunk.source}: {error}"
+        return batches, tallies
+
+    def _spellings(self, chunk: Chunk) -> Mapping[str, Spelling]:
+        if self.guess is None:
+            return self.shape.spellings[chunk.source]
+        if chunk.dialect.get("delimiter") != self.guess.delimiter:
+            raise Surprise
+        return self.shape.spellings[self.guess.source]
+
+    def _convert_alike(
+        self, parts: list[tuple[Input, Chunk, Tally]], spellings: Mapping[str, Spelling]
+    ) -> pa.RecordBatch:
+        rows = pa.concat_batches([chunk.rows for _, chunk, _ in parts]) if len(parts) > 1 else parts[0][1].rows
+        if self.guess and self.guess.names != set(rows.schema.names):
+            raise Surprise
+        columns, problems = {}, []
+        for given, values in zip(rows.schema, rows.columns, strict=True):
+            if given.name in spellings:
+                columns[given.name], misfits = self._cast(given, values, spellings[given.name])
+                problems += [(given.name, each) for each in misfits]
+        # In the table's order, so that files whose columns are reordered share one write.
+        columns = {name: columns[name] for name in self.stored if name in columns}
+        if self.order is not None:
+            places = np.repeat([self.order[file] for file, _, _ in parts], [len(chunk.rows) for _, chunk, _ in parts])
+            columns[DELIVERY.name] = pa.array(places, DELIVERY.type)
+        batch = pa.record_batch(columns)
+        if not problems:
+            return batch
+        bad, start = np.logical_or.reduce([misfits.rows for _, misfits in problems]), 0
+        for _, chunk, tally in parts:
+            part = slice(start, start := start + len(chunk.rows))
+            self._reject(
+                chunk, tally, bad[part], [(name, Misfits(each.rows[part], each.reason)) for name, each in problems]
+            )
+        return batch.filter(~bad)
+
+    def _cast(self, given: pa.Field, values: pa.Array, spelling: Spelling) -> tuple[pa.Array, list[Misfits]]:
+        slot, stored = self.shape.slots[given.name], self.stored[given.name]
+        column = stored if slot.is_inferred or slot.checked.type == stored.type else slot.checked
+        column = replace(column, length=slot.checked.length) if slot.checked.length else column
+        result, misfits = cast(values, column, spelling if values.type == TEXT else PLAIN)
+        if self.guess and _surprises(slot, given, values, misfits, spelling):
+            raise Surprise
+        return result.cast(stored.type) if column.type != stored.type else result, misfits
+
+    def _reject(self, chunk: Chunk, tally: Tally, bad: Mask, problems: list[tuple[str, Misfits]]) -> None:
+        places = np.flatnonzero(bad)
+        if not len(places):
+            return
+        tally.rows -= len(places)
+        tally.rejected += len(places)
+        places = places[: self.shape.feed.settings.reject_limit + EXTRA_REJECTS]
+        reasons: dict[int, tuple[str, str]] = {}
+        for name, misfits in reversed(problems):
+            own = places[misfits.rows[places]]
+            for place, value in zip(own.tolist(), as_text(chunk.rows[name].take(own)), strict=True):
+                reasons[place] = name, f"{_shown(value.as_py())} {misfits.reason}"
+        for place, line, text in zip(places.tolist(), chunk.lines()[places].tolist(), chunk.texts(places), strict=True):
+            tally.rejects.append(Reject(chunk.source, line, reasons[place][0], text, reasons[place][1]))
+        tally.rejects.sort(key=lambda reject: reject.line)
+
+
+def _surprises(slot: Slot, given: pa.Field, values: pa.Array, misfits: list[Misfits], spelling: Spelling) -> bool:
+    """Whether a survey could give these values another type or spelling. Mere bad rows change neither."""
+    if slot.is_open:
+        return bool(values.null_count < len(values))
+    if given.type != TEXT:
+        typed = Profile(typed=portable_type(given.type))
+        if slot.is_inferred and readings.widened(slot.checked.type, typed, spelling) != slot.checked.type:
+            return True
+    elif slot.is_inferred and types.is_floating(slot.column.type):
+        long = values.filter(pc.greater(pc.binary_length(values), 15))
+        if "not a double" in profile_for(slot, given, long).signs:
+            return True
+    if not misfits:
+        return False
+    if slot.is_inferred and (slot.stored is None or slot.stored.type != slot.column.type):
+        return True
+    unfit = values.filter(np.logical_or.reduce([each.rows for each in misfits]))
+    found = profile_for(slot, given, unfit)
+    if slot.is_inferred:
+        return bool(found.fits) or "leading zero" in found.signs
+    return any(fit.count > found.fit(spelling).count for fit in found.fits.values())
+
+
+def _shown(value: str | None) -> str:
+    if value is None:
+        return "the value"
+    return '"' + (value if len(value) <= 80 else value[:79] + "…").replace("\0", "\\0") + '"'

@@ -1,0 +1,96 @@
+"""The record, in the target, of every file that was delivered to a table. It alone decides what is new."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Literal
+
+import pyarrow as pa
+import xxhash
+
+from loadbay.core.types import TEXT, Column
+from loadbay.writing.bookkeeping import FILES, Stream
+from loadbay.writing.target import Target
+
+# All the file loads of a table share one stream, so that editing a load's folder or pattern repeats nothing.
+FEED = "files"
+_MOST_PARAMETERS = 2000
+
+
+@dataclass(frozen=True)
+class Line:
+    # The stream's version that wrote it, and its place in that commit.
+    version: int
+    place: int
+    path: str
+    stamp: str
+    digest: str
+    size: int
+    outcome: Literal["loaded", "duplicate", "failed", "undone"]
+    loaded: int
+    rejected: int
+    error: str | None
+    time: str
+
+
+class Ledger:
+    def __init__(self, target: Target, stream: Stream) -> None:
+        self._database, self._stream = target.database, stream
+        self._table = target.database.name(FILES)
+
+    def all(self) -> list[Line]:
+        return self._select("true")
+
+    def by_path(self, paths: Collection[str]) -> dict[str, list[Line]]:
+        """Return each path's lines, oldest first."""
+        found = defaultdict(list)
+        for line in self._among("path", list(paths)):
+            found[line.path].append(line)
+        return found
+
+    def paths_by_digest(self, digests: Collection[str]) -> dict[str, str]:
+        return {line.digest: line.path for line in self._among("digest", list(digests)) if line.outcome == "loaded"}
+
+    def add(self, lines: Sequence[Line]) -> None:
+        columns = [Column("stream", TEXT)] + [
+            Column(f.name, pa.int64() if f.type is int else TEXT) for f in fields(Line)
+        ]
+        values = zip(*((self._stream.id, *vars(line).values()) for line in lines), strict=True)
+        schema = pa.schema([(column.name, column.type) for column in columns])
+        if lines:
+            self._database.copy_in(FILES, columns, [pa.record_batch(list(map(list, values)), schema=schema)])
+
+    def clear(self) -> None:
+        self._database.execute(f"DELETE FROM {self._table} WHERE stream = $1", self._stream.id)
+
+    def _among(self, column: str, values: list[str]) -> Iterator[Line]:
+        for start in range(0, len(values), _MOST_PARAMETERS):
+            some = values[start : start + _MOST_PARAMETERS]
+            yield from self._select(f"{column} IN ({', '.join(f'${n + 2}' for n in range(len(some)))})", *some)
+
+    def _select(self, condition: str, *parameters: str) -> list[Line]:
+        if not self._stream.version:
+            return []
+        names = ", ".join(field.name for field in fields(Line))
+        query = f"SELECT {names} FROM {self._table} WHERE stream = $1 AND {condition} ORDER BY version, place"
+        return [Line(*row) for row in self._database.rows(query, self._stream.id, *parameters)]
+
+
+def is_duplicate(digest: str, earlier: Sequence[Line], *, only_latest: bool) -> bool:
+    """Whether a file's rows are in the table already. Where a delivery overwrites the last, only that one counts."""
+    standing: list[str] = []
+    for line in earlier:
+        if line.outcome == "loaded":
+            standing.append(line.digest)
+        elif line.outcome == "undone" and line.digest in standing:
+            standing.remove(line.digest)
+    return digest in (standing[-1:] if only_latest else standing)
+
+
+def digest_of(path: Path) -> str:
+    hasher = xxhash.xxh3_128()
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(1 << 18):
+            hasher.update(block)
+    return hasher.hexdigest()

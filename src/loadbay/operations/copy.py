@@ -1,0 +1,51 @@
+"""One transfer, with no project."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from loadbay.core.environment import Environment
+from loadbay.core.errors import DefinitionError
+from loadbay.core.steps import StepContext, StepResult
+from loadbay.definitions.files import FilesLoad
+from loadbay.definitions.project import parse_load
+from loadbay.loads.files.one_off import copy_files, preview_files
+
+
+def copy(environment: Environment, source: object, target: str, *, context: StepContext, **settings: Any) -> StepResult:
+    """`source` is a data URI, an Arrow stream or a data frame. `settings` are those of a load of files."""
+    with _as_load(source, target, settings) as load:
+        return copy_files(load, context)
+
+
+def preview(
+    environment: Environment, source: object, target: str, *, context: StepContext, **settings: Any
+) -> dict[str, Any]:
+    with _as_load(source, target, settings) as load:
+        return preview_files(load, context)
+
+
+@contextmanager
+def _as_load(source: object, target: str, settings: dict[str, Any]) -> Iterator[FilesLoad]:
+    given = {name: list(value) if name == "key" else value for name, value in settings.items() if value}
+    with tempfile.TemporaryDirectory(prefix="loadbay-") as scratch:
+        uri = str(source) if isinstance(source, str | Path) else _spooled(source, Path(scratch, "rows"))
+        load = parse_load({"kind": "files", "from": uri, "to": target, **given})
+        assert isinstance(load, FilesLoad)
+        yield load
+
+
+def _spooled(source: object, path: Path) -> str:
+    """A stream can be read only once, and a write may have to start again, so it goes through a file."""
+    try:
+        reader = pa.RecordBatchReader.from_stream(source)
+    except (TypeError, pa.ArrowException) as error:
+        raise DefinitionError(f"The source must be a data URI, an Arrow stream or a data frame: {error}") from None
+    with pa.ipc.new_stream(path.as_posix(), reader.schema) as writer:
+        for batch in reader:
+            writer.write_batch(batch)
+    return path.as_posix()

@@ -1,0 +1,82 @@
+"""The `_loadbay` schema in a target, where positions commit together with rows."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from loadbay.connectors.database import Database
+from loadbay.core.errors import DefinitionError
+from loadbay.core.names import TableName
+
+SCHEMA = "_loadbay"
+FORMAT = 1
+STREAMS = TableName(SCHEMA, "stream")
+FILES = TableName(SCHEMA, "file")
+
+_TABLES = {
+    FILES: """stream TEXT NOT NULL, version BIGINT NOT NULL, place BIGINT NOT NULL, path TEXT NOT NULL,
+              stamp TEXT NOT NULL, digest TEXT NOT NULL, size BIGINT NOT NULL, outcome TEXT NOT NULL,
+              loaded BIGINT NOT NULL, rejected BIGINT NOT NULL, error TEXT, time TEXT NOT NULL""",
+    # Created last, so that its presence says that the rest is there.
+    STREAMS: """id TEXT PRIMARY KEY, format INTEGER NOT NULL, version BIGINT NOT NULL,
+                position TEXT NOT NULL, receipt TEXT NOT NULL""",
+}
+
+
+class LostSwap(Exception):
+    """Another writer moved the stream. Start again from its new position."""
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A table and what feeds it, as its last commit left them. Version 0 has never been written."""
+
+    id: str
+    version: int = 0
+    position: dict[str, Any] = field(default_factory=dict)
+    # Which attempt made that commit, and what it achieved.
+    receipt: dict[str, Any] = field(default_factory=dict)
+
+
+def is_prepared(database: Database) -> bool:
+    return bool(database.columns(STREAMS))
+
+
+def prepare(database: Database) -> None:
+    if is_prepared(database):
+        return
+    with database.guard(STREAMS), database.transaction():
+        if not is_prepared(database):
+            database.create_schema(SCHEMA)
+            for table, columns in _TABLES.items():
+                database.execute(f"CREATE TABLE {database.name(table)} ({columns})")
+            # DuckDB scans faster than it keeps an index.
+            for column in ("path", "digest") if database.dialect != "duckdb" else ():
+                database.execute(f"CREATE INDEX _loadbay_file_{column} ON {database.name(FILES)} (stream, {column})")
+
+
+def read_stream(database: Database, id: str) -> Stream:
+    found = database.rows(f"SELECT format, version, position, receipt FROM {database.name(STREAMS)} WHERE id = $1", id)
+    if not found:
+        return Stream(id)
+    format, version, position, receipt = found[0]
+    if format > FORMAT:
+        raise DefinitionError(f"{database.connection.name} was loaded by a newer loadbay. Upgrade this one.")
+    return Stream(id, version, json.loads(position), json.loads(receipt))
+
+
+def swap(database: Database, seen: Stream, position: dict[str, Any], receipt: dict[str, Any]) -> None:
+    """Raise the stream's version, unless someone else has since it was seen."""
+    table, values = (
+        database.name(STREAMS),
+        (seen.id, FORMAT, seen.version + 1, json.dumps(position), json.dumps(receipt)),
+    )
+    if seen.version:
+        changes = "format = $2, version = $3, position = $4, receipt = $5"
+        changed = database.execute(
+            f"UPDATE {table} SET {changes} WHERE id = $1 AND version = $6", *values, seen.version
+        )
+    else:
+        changed = database.execute(f"INSERT INTO {table} VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING", *values)
+    if not changed:
+        raise LostSwap

@@ -1,0 +1,93 @@
+"""Applies staged rows to a table by key. It is specified here once, in SQL that every target reads."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from loadbay.connectors.database import Database
+from loadbay.core.names import TableName, quote
+from loadbay.core.steps import StepResult
+from loadbay.core.types import Column
+
+_ORDER = Column("_loadbay_order", pa.int64())
+# In batches that replace partitions: all the rows with a partition's highest number stay.
+DELIVERY = Column("_loadbay_delivery", pa.int64())
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Rows in a temporary table, only the latest for each key."""
+
+    database: Database
+    table: TableName
+    columns: Sequence[str]
+    key: Sequence[str]
+    # The columns of the key in which some row is NULL.
+    nullable: set[str]
+
+    def merge_into(self, table: TableName) -> StepResult:
+        """Update the rows whose key is staged, and insert the others. Columns that are not staged stay as they are."""
+        target, stage, matched = self.database.name(table), self.database.name(self.table), self._matched()
+        names = ", ".join(map(quote, self.columns))
+        changes = ", ".join(f"{quote(name)} = s.{quote(name)}" for name in self.columns if name not in self.key)
+        execute = self.database.execute
+        updated = execute(f"UPDATE {target} AS t SET {changes} FROM {stage} AS s WHERE {matched}") if changes else 0
+        if self.database.dialect == "sqlite":
+            # It has no anti-join, and would scan the table once for each staged row.
+            found = f"SELECT s.{_ORDER.name} FROM {target} AS t JOIN {stage} AS s ON {matched}"
+            is_new = f"{_ORDER.name} NOT IN ({found})"
+        else:
+            is_new = f"NOT EXISTS (SELECT 1 FROM {target} AS t WHERE {matched})"
+        inserted = execute(f"INSERT INTO {target} ({names}) SELECT {names} FROM {stage} AS s WHERE {is_new}")
+        return StepResult(rows_inserted=inserted, rows_updated=updated)
+
+    def replace_partitions_of(self, table: TableName) -> StepResult:
+        target, stage = self.database.name(table), self.database.name(self.table)
+        names = ", ".join(quote(name) for name in self.columns if name != DELIVERY.name)
+        staged = f"SELECT 1 FROM {stage} AS s WHERE {self._matched()}"
+        deleted = self.database.execute(f"DELETE FROM {target} AS t WHERE EXISTS ({staged})")
+        inserted = self.database.execute(f"INSERT INTO {target} ({names}) SELECT {names} FROM {stage}")
+        return StepResult(rows_inserted=inserted, rows_deleted=deleted)
+
+    def delete_others_from(self, table: TableName) -> int:
+        staged = f"SELECT 1 FROM {self.database.name(self.table)} AS s WHERE {self._matched()}"
+        return self.database.execute(f"DELETE FROM {self.database.name(table)} AS t WHERE NOT EXISTS ({staged})")
+
+    def drop_superseded(self) -> None:
+        stage, key = self.database.name(self.table), ", ".join(map(quote, self.key))
+        age = DELIVERY.name if DELIVERY.name in self.columns else _ORDER.name
+        if self.database.rows(f"SELECT 1 FROM {stage} GROUP BY {key} HAVING min({age}) < max({age}) LIMIT 1"):
+            rank = f"rank() OVER (PARTITION BY {key} ORDER BY {age} DESC)"
+            earlier = f"SELECT n FROM (SELECT {_ORDER.name} AS n, {rank} AS r FROM {stage}) AS ranked WHERE r > 1"
+            self.database.execute(f"DELETE FROM {stage} WHERE {_ORDER.name} IN ({earlier})")
+
+    def _matched(self) -> str:
+        sides = ((name, f"t.{quote(name)}", f"s.{quote(name)}") for name in self.key)
+        same = self.database.same
+        return " AND ".join(same(t, s) if name in self.nullable else f"{t} = {s}" for name, t, s in sides)
+
+
+@contextmanager
+def staged(
+    database: Database, columns: Sequence[Column], key: Sequence[str], batches: Iterable[pa.RecordBatch]
+) -> Iterator[Stage]:
+    """For use in a transaction, whose rollback removes the stage."""
+    stage = Stage(database, database.temporary("_loadbay_stage"), [column.name for column in columns], key, set())
+
+    def numbered() -> Iterator[pa.RecordBatch]:
+        first = 0
+        for batch in batches:
+            stage.nullable.update(name for name in key if batch[name].null_count)
+            yield batch.append_column(_ORDER.name, pa.array(np.arange(first, first + len(batch))))
+            first += len(batch)
+
+    definitions = ", ".join(f"{quote(column.name)} {database.sql_type(column)}" for column in (*columns, _ORDER))
+    database.execute(f"CREATE TEMPORARY TABLE {quote(stage.table.name)} ({definitions})")
+    database.copy_in(stage.table, [*columns, _ORDER], numbered())
+    database.index_stage(stage.table, key)
+    stage.drop_superseded()
+    yield stage
+    database.execute(f"DROP TABLE {database.name(stage.table)}")

@@ -1,0 +1,155 @@
+"""The one way in which rows reach a table: a transaction that commits them together with their position."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from itertools import chain, groupby
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from loadbay.connectors.database import Database
+from loadbay.core.crashpoints import crash_point
+from loadbay.core.errors import DataError, DefinitionError
+from loadbay.core.names import TableName, quote
+from loadbay.core.steps import StepResult
+from loadbay.core.types import Column, type_name
+from loadbay.writing import bookkeeping
+from loadbay.writing.bookkeeping import Stream
+from loadbay.writing.merge import DELIVERY, staged
+
+Mode = Literal["append", "replace", "merge"]
+
+
+class Target:
+    """A table of a database, and one feed of it."""
+
+    def __init__(self, database: Database, table: TableName, feed: str) -> None:
+        self.database, self.table = database, database.resolve(table)
+        if (self.table.schema or "").lower() == bookkeeping.SCHEMA:
+            raise DefinitionError(f"The schema {bookkeeping.SCHEMA} is loadbay's own. Load into another.")
+        self.stream_id = f"{database.identity(self.table)} < {feed}"
+        self._is_prepared = False
+
+    def stream(self) -> Stream:
+        """Read the position. This changes nothing."""
+        self._is_prepared = self._is_prepared or bookkeeping.is_prepared(self.database)
+        return bookkeeping.read_stream(self.database, self.stream_id) if self._is_prepared else Stream(self.stream_id)
+
+    @contextmanager
+    def transaction(self, seen: Stream) -> Iterator["Transaction"]:
+        """Commit all or nothing. Raises `LostSwap` if the stream has moved since it was seen."""
+        database = self.database
+        with database.guard(self.table):
+            if not self._is_prepared:
+                bookkeeping.prepare(database)
+                self._is_prepared = True
+            columns = database.columns(self.table)
+            if not columns and self.table.schema:
+                # Outside the transaction, since two that create one schema would conflict.
+                with database.guard(bookkeeping.STREAMS):
+                    database.create_schema(self.table.schema)
+            with database.transaction():
+                transaction = Transaction(database, self.table, columns, seen.position)
+                yield transaction
+                receipt = {"attempt": database.context.attempt_id, **asdict(transaction.result)}
+                bookkeeping.swap(database, seen, transaction.position, receipt)
+                crash_point("before_commit")
+        crash_point("after_commit")
+
+
+class Transaction:
+    def __init__(self, database: Database, table: TableName, columns: list[Column], position: dict[str, Any]) -> None:
+        self.database, self.table, self.columns, self.position = database, table, columns, position
+        self.result = StepResult()
+        # What `evolve` did, for the log.
+        self.changes: list[str] = []
+        self._is_empty = not columns
+
+    def advance(self, position: dict[str, Any]) -> None:
+        self.position = position
+
+    def evolve(self, wanted: Sequence[Column]) -> None:
+        """Create the table, or add and retype columns, so that it has these. Nothing is ever dropped."""
+        database, name = self.database, self.database.name(self.table)
+        present = {column.name: column for column in self.columns}
+        changed = [new for new in wanted if (old := present.get(new.name)) is None or old.type != new.type]
+        if not changed:
+            return
+        if not present:
+            database.execute(f"CREATE TABLE {name} ({', '.join(map(self._definition, wanted))})")
+            self.changes.append(f"Created {self.table}: {', '.join(f'{c.name} {type_name(c.type)}' for c in wanted)}.")
+        for column in changed if present else ():
+            if column.name in present:
+                self._retype(present[column.name], column)
+            else:
+                database.execute(f"ALTER TABLE {name} ADD COLUMN {self._definition(column)}")
+                self.changes.append(f'Added the column "{column.name}" {type_name(column.type)} to {self.table}.')
+        self.columns = database.columns(self.table)
+
+    def write(self, batches: Iterable[pa.RecordBatch], mode: Mode, key: Sequence[str] = ()) -> None:
+        """Write batches that are cast to the table's types. Each may have any of its columns.
+
+        A replace with a key replaces only those partitions, and its batches have the column `DELIVERY`.
+        """
+        batches = self._watched(batches)
+        if mode == "replace" and not key and not self._is_empty:
+            # Deleting a row that stays would break or cascade along a foreign key.
+            if referenced := self.database.referenced_key(self.table):
+                self._apply_difference(batches, referenced)
+                return
+            # TRUNCATE would show a reader with an older snapshot no rows at all.
+            self.delete("true")
+        for names, run in groupby(batches, lambda batch: batch.schema.names):
+            columns = self._named(names)
+            if key:
+                with staged(self.database, columns, key, run) as stage:
+                    apply = stage.merge_into if mode == "merge" else stage.replace_partitions_of
+                    self.result.add(apply(self.table))
+            else:
+                self.result.rows_inserted += self.database.copy_in(self.table, columns, run)
+        self._is_empty = False
+
+    def delete(self, condition: str, *parameters: object) -> None:
+        statement = f"DELETE FROM {self.database.name(self.table)} WHERE {condition}"
+        self.result.rows_deleted += self.database.execute(statement, *parameters)
+
+    def _apply_difference(self, batches: Iterator[pa.RecordBatch], key: Sequence[str]) -> None:
+        first = next(batches, None)
+        if first is None:
+            self.delete("true")
+            return
+        if missing := [name for name in key if name not in first.schema.names]:
+            raise DataError(f'the column "{missing[0]}" is missing, and a foreign key points at it')
+        columns = [column for column in self.columns if column.name in first.schema.names or not column.has_default]
+        complete = (_with_columns(batch, columns) for batch in chain([first], batches))
+        with staged(self.database, columns, key, complete) as stage:
+            self.result.rows_deleted += stage.delete_others_from(self.table)
+            self.result.add(stage.merge_into(self.table))
+
+    def _watched(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            self.database.context.check_canceled()
+            yield batch
+            crash_point("in_write")
+
+    def _named(self, names: Sequence[str]) -> list[Column]:
+        by_name = {column.name: column for column in (*self.columns, DELIVERY)}
+        return [by_name[name] for name in names]
+
+    def _retype(self, old: Column, new: Column) -> None:
+        change = f'"{new.name}" of {self.table} from {type_name(old.type)} to {type_name(new.type)}'
+        try:
+            self.database.retype(self.table, old, replace(new, native=None))
+        except (DataError, DefinitionError) as error:
+            raise DataError(f"the column must widen, {change}, and the database refuses: {error}") from error
+        self.changes.append(f"Widened the column {change}.")
+
+    def _definition(self, column: Column) -> str:
+        return f"{quote(column.name)} {self.database.sql_type(column)}"
+
+
+def _with_columns(batch: pa.RecordBatch, columns: Sequence[Column]) -> pa.RecordBatch:
+    names = batch.schema.names
+    values = [batch[column.name] if column.name in names else pa.nulls(len(batch), column.type) for column in columns]
+    return pa.record_batch(values, names=[column.name for column in columns])
