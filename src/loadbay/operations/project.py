@@ -77,3 +77,8 @@ class ProjectHandle:
                 "Rename it in the file, or drop the other with DROP SCHEDULED LOAD."
             )
         return Defined(file.environment(self.root), {**file.loads, **stated}, frozenset(file.loads))
+
+    def load(self, name: str) -> tuple[Environment, "AnyLoad"]:
+        with self.catalog() as catalog:
+            defined = self.defined(catalog)
+        return defined.environment, defined.load(name)

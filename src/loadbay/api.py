@@ -1,0 +1,83 @@
+"""The Python API. Each call delegates to the operation behind the command of the same name."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from loadbay.catalog.executions import Execution
+from loadbay.catalog.logs import LogLine
+from loadbay.catalog.rejects import KeptReject
+from loadbay.control.audience import Audience
+from loadbay.core.environment import DEFAULT_CONNECTION
+from loadbay.core.errors import DataError
+from loadbay.core.secrets import redact
+from loadbay.core.steps import StepResult
+from loadbay.operations import check, history, logs, rejects, run, sql, status
+from loadbay.operations.project import ProjectHandle
+
+
+def copy(
+    source: Any,
+    target: str,
+    *,
+    mode: str | None = None,
+    key: str | Sequence[str] = (),
+    reject_limit: int = 0,
+    **format: Any,
+) -> StepResult:
+    """Copy files, an Arrow stream or a data frame into a table. Other keywords are the `format` keys."""
+    from loadbay.operations.copy import copy
+
+    environment = ProjectHandle().environment()
+    result = copy(
+        environment,
+        os.fspath(source) if isinstance(source, os.PathLike) else source,
+        target,
+        mode=mode,
+        key=[key] if isinstance(key, str) else key,
+        format=format,
+        reject_limit=reject_limit,
+        context=Audience().context("copy", environment),
+    )
+    if result.error is not None:
+        raise DataError(redact(result.error))
+    return result
+
+
+class Project:
+    def __init__(self, path: Path | str = ".") -> None:
+        self._project = ProjectHandle(path)
+
+    def run(self, plan: str | None = None, *, full: bool = False, threads: int | None = None) -> Execution:
+        """A load that fails does not raise: see the execution's `status`."""
+        return run.run(self._project, plan, full=full, threads=threads)
+
+    def dry_run(self, plan: str | None = None, *, full: bool = False) -> dict[str, Any]:
+        return run.dry_run(self._project, plan, full=full)
+
+    def sql(self, statement: str, on: str = DEFAULT_CONNECTION) -> sql.SqlResult:
+        return sql.sql(self._project, statement, on)
+
+    def status(self) -> status.Status:
+        return status.status(self._project)
+
+    def history(self, plan: str | None = None, limit: int = history.DEFAULT_LIMIT) -> list[Execution]:
+        return history.history(self._project, plan, limit)
+
+    def show(self, id_or_plan: int | str) -> Execution:
+        return history.show(self._project, id_or_plan)
+
+    def logs(self, id_or_plan: int | str, step: str | None = None) -> list[LogLine]:
+        return list(logs.logs(self._project, id_or_plan, step))
+
+    def files(self, load: str) -> list[dict[str, Any]]:
+        from loadbay.operations.files import ledger
+
+        return ledger(*self._project.load(load))
+
+    def rejects(self, load: str) -> list[KeptReject]:
+        return rejects.rejects(self._project, load)
+
+    def check(self, *, offline: bool = False) -> check.Report:
+        return check.check(self._project, offline=offline)

@@ -1,0 +1,76 @@
+"""The command line. A command imports its operation only when it runs, which keeps `--help` quick."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from loadbay.cli import copying, monitoring, projects, running
+from loadbay.cli.output import tell
+from loadbay.core.errors import CanceledError, DefinitionError, PlanActiveError, describe_error
+
+EXIT_CODES = {DefinitionError: 2, PlanActiveError: 3, CanceledError: 4}
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+for _command in (
+    projects.init,
+    running.run,
+    running.serve,
+    copying.copy,
+    running.sql,
+    monitoring.status,
+    monitoring.history,
+    monitoring.show,
+    monitoring.logs,
+    monitoring.files,
+    monitoring.rejects,
+    projects.check,
+    projects.schema,
+):
+    app.command()(_command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"loadbay {version('loadbay')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    context: typer.Context,
+    folder: Annotated[Path, typer.Option("-C", metavar="DIR", help="The project's folder.")] = Path(),
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Gets data into a warehouse on a schedule, exactly once, and fast.
+
+    \b
+    Try it:
+      loadbay init shop --example shop
+      loadbay -C shop run
+    """
+    context.obj = folder
+
+
+def main() -> None:
+    try:
+        app(prog_name="loadbay")
+    except Exception as error:
+        tell(describe_error(error))
+        if os.environ.get("LOADBAY_DEBUG"):
+            import traceback
+
+            tell(traceback.format_exc())
+        sys.exit(next((code for kind, code in EXIT_CODES.items() if isinstance(error, kind)), 1))

@@ -1,0 +1,184 @@
+"""`status`, `history`, `show`, `logs`, `files` and `rejects`."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from loadbay.cli.options import Json, Verbose, project_of
+from loadbay.cli.output import local_time, say, say_json, say_table
+
+if TYPE_CHECKING:
+    from loadbay.catalog.executions import Execution
+
+IdOrPlan = Annotated[str, typer.Argument(metavar="ID|PLAN", help="An execution's id, or a name for its newest one.")]
+LoadName = Annotated[str, typer.Argument(help="The load's name.")]
+
+
+def status(
+    context: typer.Context,
+    check: Annotated[bool, typer.Option("--check", help="Exit with 1 when anything has failed.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show how each load and the scheduler are doing.
+
+    \b
+    Example:
+      loadbay status --check || echo "Something has failed."
+    """
+    from loadbay.operations.status import status
+
+    found = status(project_of(context))
+    if as_json:
+        say_json(found)
+    else:
+        say_table(
+            ("load", "schedule", "status", "last run", "inserted", "last check", "next check"),
+            (
+                (
+                    *(load.name, load.schedule, "RUNNING" if load.running else load.status or "not run yet"),
+                    *(local_time(load.last_run), load.rows_inserted),
+                    *(local_time(load.last_check), local_time(load.next_check)),
+                )
+                for load in found.loads
+            ),
+        )
+        for load in found.loads:
+            if load.error:
+                say(f"\n{load.name}: {load.error}")
+        if found.problem:
+            say(f"\n{found.problem}\nThe loads above are those of the last good definitions.")
+        if found.scheduler.running:
+            say(f"\nThe scheduler is running as {found.scheduler.process}.")
+        else:
+            say("\nNo scheduler is running. `loadbay serve` starts one.")
+    if check and not found.ok:
+        raise typer.Exit(1)
+
+
+def history(
+    context: typer.Context,
+    plan: Annotated[str | None, typer.Argument(help="Only the executions of this plan or load.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many to show.")] = 50,
+    as_json: Json = False,
+) -> None:
+    """List executions, newest first.
+
+    \b
+    Example:
+      loadbay history sales --limit 5
+    """
+    from loadbay.operations.history import history
+
+    executions = history(project_of(context), plan, limit)
+    if as_json:
+        say_json([{key: value for key, value in vars(each).items() if key != "steps"} for each in executions])
+    else:
+        say_table(
+            ("id", "plan", "status", "trigger", "started", "took"),
+            (
+                (e.id, e.plan, e.status, e.trigger, local_time(e.start_time), _took(e.start_time, e.end_time))
+                for e in executions
+            ),
+        )
+
+
+def show(context: typer.Context, execution: IdOrPlan, as_json: Json = False) -> None:
+    """Show an execution with its steps.
+
+    \b
+    Examples:
+      loadbay show 7
+      loadbay show sales --json
+    """
+    from loadbay.operations.history import show
+
+    say_execution(show(project_of(context), execution), as_json, errors=True)
+
+
+def logs(
+    context: typer.Context,
+    execution: IdOrPlan,
+    step: Annotated[str | None, typer.Option(metavar="NAME", help="Only this step's lines.")] = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the execution ends.")] = False,
+    verbose: Verbose = False,
+    as_json: Json = False,
+) -> None:
+    """Print an execution's log.
+
+    \b
+    Example:
+      loadbay logs 7 --step sales --follow
+    """
+    from loadbay.cli.console import log_line
+    from loadbay.operations.logs import logs
+
+    lines = logs(project_of(context), execution, step, follow=follow, debug=verbose)
+    if as_json and not follow:
+        say_json(list(lines))
+        return
+    for line in lines:
+        say_json(line, indent=None) if as_json else say(log_line(line.time, line.step, line.level, line.message))
+
+
+def files(context: typer.Context, load: LoadName, as_json: Json = False) -> None:
+    """List the files in a load's ledger.
+
+    \b
+    Example:
+      loadbay files sales
+    """
+    from loadbay.operations.files import ledger
+
+    entries = ledger(*project_of(context).load(load))
+    columns = ("file", "outcome", "rows", "rejected", "size", "time", "error")
+    say_json(entries) if as_json else say_table(columns, ([entry[key] for key in columns] for entry in entries))
+
+
+def rejects(
+    context: typer.Context,
+    load: LoadName,
+    limit: Annotated[int | None, typer.Option(min=1, max=10**9, help="Only the newest so many.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List a load's rejected rows, with file, line, text and reason.
+
+    \b
+    Example:
+      loadbay rejects sales --limit 20
+    """
+    from loadbay.operations.rejects import rejects
+
+    found = rejects(project_of(context), load, limit)
+    if as_json:
+        say_json(found)
+    else:
+        say_table(
+            ("execution", "file", "line", "column", "reason", "text"),
+            ((r.execution, r.file, r.line, r.column, r.reason, r.text) for r in found),
+        )
+
+
+def say_execution(execution: "Execution", as_json: bool, *, errors: bool) -> None:
+    if as_json:
+        say_json(execution)
+        return
+    say_table(
+        ("step", "status", "took", "inserted", "updated", "deleted", "rejected"),
+        (
+            (
+                *(step.name, step.status, _took(step.start_time, step.end_time)),
+                *(step.rows_inserted, step.rows_updated, step.rows_deleted, step.rows_rejected),
+            )
+            for step in execution.steps
+        ),
+    )
+    for step in execution.steps:
+        if errors and step.error:
+            say(f"\n{step.name}{f' (attempt {step.attempt})' if step.attempt > 1 else ''}: {step.error}")
+    started = local_time(execution.start_time)
+    say(f"\nExecution {execution.id}, started {started}: {execution.status}. {execution.error or ''}".rstrip())
+
+
+def _took(start: datetime | None, end: datetime | None) -> str | None:
+    return None if start is None or end is None else f"{(end - start).total_seconds():.2f} s"

@@ -1,0 +1,17 @@
+"""What several commands take."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from loadbay.operations.project import ProjectHandle
+
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Include debug messages and tracebacks.")]
+
+
+def project_of(context: typer.Context) -> "ProjectHandle":
+    from loadbay.operations.project import ProjectHandle
+
+    return ProjectHandle(context.obj)

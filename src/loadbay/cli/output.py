@@ -1,0 +1,85 @@
+"""Results as text or JSON on standard output, and messages on standard error."""
+
+import json
+import math
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, is_dataclass
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import Any, TextIO
+
+from loadbay.core.secrets import redact
+
+# Control codes, marks that reorder text, and the stray bytes of a file's name.
+_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# One long value should not push the other rows' columns off the screen.
+_WIDEST_PADDING = 60
+
+
+def printable(text: str) -> str:
+    """Without secrets, and with nothing that a terminal would take as a command."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), redact(text))
+
+
+def say(text: str) -> None:
+    _write(sys.stdout, printable(text))
+
+
+def tell(text: str) -> None:
+    _write(sys.stderr, printable(text))
+
+
+def say_json(value: object, *, indent: int | None = 2) -> None:
+    _write(sys.stdout, json.dumps(plain(value), indent=indent))
+
+
+def plain(value: Any) -> Any:
+    """In values that JSON holds exactly. A decimal is text, because most readers make a float of a number."""
+    if is_dataclass(value) and not isinstance(value, type):
+        return plain(asdict(value))
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    if isinstance(value, Decimal):
+        return format(value, "f")
+    if isinstance(value, date | time):
+        return value.isoformat()
+    return f"\\x{value.hex()}" if isinstance(value, bytes) else redact(str(value))
+
+
+def say_table(columns: Sequence[str], rows: Iterable[Sequence[object]], null: str = "") -> None:
+    cells = [[null if value is None else _cell(value) for value in row] for row in (columns, *rows)]
+    widths = [min(max(map(len, column)), _WIDEST_PADDING) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    _write(sys.stdout, "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+
+
+def say_outline(values: Mapping[str, Any], indent: str = "") -> None:
+    for key, value in values.items():
+        if isinstance(value, list) and value:
+            say(f"{indent}{key}:")
+            for item in value:
+                say(f"{indent}  {_cell(item)}")
+        elif value is not None:
+            say(f"{indent}{key}: {_cell(value)}")
+
+
+def local_time(moment: datetime | None) -> str | None:
+    return None if moment is None else f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def _cell(value: object) -> str:
+    shown = plain(value)
+    return printable(shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False)).replace("\n", "\\n")
+
+
+def _write(stream: TextIO, text: str) -> None:
+    # One write, so that the lines of two threads do not mix, and in letters that the stream has.
+    encoding = stream.encoding or "utf-8"
+    stream.write(f"{text}\n".encode(encoding, "backslashreplace").decode(encoding))
+    stream.flush()

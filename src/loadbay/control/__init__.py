@@ -1,0 +1,1 @@
+"""Runs a plan: its steps on threads, with their state in the catalog. Knows nothing of rows."""

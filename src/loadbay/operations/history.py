@@ -1,0 +1,33 @@
+"""Past and running executions, from the catalog alone."""
+
+from loadbay.catalog import Catalog
+from loadbay.catalog.executions import Execution
+from loadbay.core.errors import DefinitionError
+from loadbay.operations.project import ProjectHandle
+
+DEFAULT_LIMIT = 50
+_LONGEST_ID = 18
+
+
+def history(project: ProjectHandle, name: str | None = None, limit: int = DEFAULT_LIMIT) -> list[Execution]:
+    with project.catalog() as catalog:
+        executions = catalog.executions.newest(name, limit)
+        if name is not None and not executions:
+            # A load that has not run has no history, but a misspelt name is a mistake.
+            project.defined(catalog).load(name)
+        return executions
+
+
+def show(project: ProjectHandle, id_or_name: int | str) -> Execution:
+    with project.catalog() as catalog:
+        return find_execution(catalog, id_or_name)
+
+
+def find_execution(catalog: Catalog, id_or_name: int | str) -> Execution:
+    """A name stands for the newest execution of that plan or load."""
+    text = str(id_or_name)
+    ids = [int(text)] if text.isdecimal() and len(text) <= _LONGEST_ID else []
+    for id in ids + [newest.id for newest in catalog.executions.newest(text, 1)]:
+        if execution := catalog.executions.get(id):
+            return execution
+    raise DefinitionError(f'There is no execution with the id or plan "{text}". `loadbay history` lists them.')

@@ -1,0 +1,54 @@
+"""Run the project's schedules until told to stop."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from loadbay.catalog import Catalog
+from loadbay.control.audience import Audience
+from loadbay.control.plans import Plan
+from loadbay.core.errors import DefinitionError
+from loadbay.definitions.project_file import FILE_NAMES
+from loadbay.operations.project import ProjectHandle
+from loadbay.scheduler.loop import Scheduler
+
+
+@contextmanager
+def scheduler_of(project: ProjectHandle, audience: Audience) -> Iterator[Scheduler]:
+    """Definitions that are wrong at the start are refused, as there is no last good version to run."""
+    with project.catalog() as catalog:
+        project.defined(catalog)
+    with project.catalog(create=True) as catalog, catalog.owners.hold() as owner:
+        yield Scheduler(_ScheduledPlans(project, catalog), catalog, owner, audience)
+
+
+class _ScheduledPlans:
+    """Parses the definitions only when they have changed, which keeps an idle scheduler cheap."""
+
+    def __init__(self, project: ProjectHandle, catalog: Catalog) -> None:
+        self._project = project
+        self._catalog = catalog
+        self._seen: object = None
+        self._plans: Mapping[str, Plan] = {}
+        self._mistake: str | None = None
+
+    def __call__(self) -> Mapping[str, Plan]:
+        paths = [self._project.root / name for name in FILE_NAMES]
+        current = ([path.read_bytes() for path in paths if path.is_file()], self._catalog.definitions.of("statement"))
+        if current != self._seen:
+            try:
+                self._plans, self._mistake = self._read(), None
+            except DefinitionError as error:
+                self._mistake = str(error)
+            self._seen = current
+        if self._mistake:
+            raise DefinitionError(self._mistake)
+        return self._plans
+
+    def _read(self) -> Mapping[str, Plan]:
+        defined = self._project.defined(self._catalog)
+        defined.store(self._catalog)
+        return {
+            name: Plan(name, {name: load}, defined.environment)
+            for name, load in defined.loads.items()
+            if load.schedule is not None and load.schedule.enabled
+        }
