@@ -1,5 +1,7 @@
 """The command line. A command imports its operation only when it runs, which keeps `--help` quick."""
 
+import atexit
+import gc
 import os
 import sys
 from pathlib import Path
@@ -65,6 +67,11 @@ def _options(
 
 
 def main() -> None:
+    # Imports make objects that all stay alive, so collecting often, or at the exit, only costs time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    # numpy would start a spinning thread for each core, for linear algebra that is never done.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app(prog_name="loadbay")
     except Exception as error:

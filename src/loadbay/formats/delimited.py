@@ -43,11 +43,11 @@ class DelimitedReader:
                 data, line = data[len(parser.layout.top) :], parser.layout.top_lines + 1
                 notes = [f"{source}: skipped above the header: {title[:200]}" for title in parser.layout.titles]
             records = Records(data, parser.layout.syntax, line)
-            length = len(data) if is_last else records.whole_length()
+            length, lines = (len(data), 0) if is_last else records.whole_part()
             if length:
                 yield Piece(length, partial(parser.parse, source, records, length, is_last, notes))
             if not is_last:
-                rest, line = data[length:], records.line_at(length)
+                rest, line = data[length:], line + lines
                 if len(rest) > MAX_RECORD_BYTES:
                     raise DataError(
                         f"{source}, line {line}: the record is longer than the limit of {MAX_RECORD_BYTES >> 20} MB. "
@@ -116,8 +116,11 @@ class _Parser:
         if len(records.misclosed) or self._repeated_headers(records, length):
             return None
         try:
-            return self._read(memoryview(records.data)[:length])
-        except pa.ArrowInvalid:
+            data = memoryview(records.data)[:length]
+            if not records.data.isascii():
+                str(data, "utf-8")
+            return self._read(data)
+        except (pa.ArrowInvalid, UnicodeError):
             return None
 
     def _read_mended(self, source: str, records: Records, length: int, mended: bytes) -> pa.RecordBatch:
@@ -241,6 +244,8 @@ class _Parser:
             null_values=[""],
             strings_can_be_null=True,
             quoted_strings_can_be_null=False,
+            # One check of all the bytes is quicker than Arrow's of each value.
+            check_utf8=False,
         )
         return names, parse, convert
 

@@ -87,11 +87,14 @@ class Records:
     def text(self, record: int) -> bytes:
         return self.data[self.starts[record] : self.ends[record]].rstrip(b"\r\n")
 
-    def whole_length(self) -> int:
-        """Return the length of the records that are surely complete, when more bytes are to follow."""
+    def whole_part(self) -> tuple[int, int]:
+        """Return the bytes and lines of the records that are surely complete, when more bytes are to follow."""
+        last = self._plain.rfind(b"\n")
+        if last >= 0 and b"\r" not in self._plain and len(self._unquoted(np.array([last]))):
+            return last + 1, int(np.count_nonzero(self._bytes == LF))
         breaks = self.breaks[: -1 if self.data.endswith(b"\r") and not self._plain.endswith(b"\xff") else None]
         ends = self._unquoted(breaks)
-        return int(ends[-1]) + 1 if len(ends) else 0
+        return (int(ends[-1]) + 1, int(np.searchsorted(breaks, ends[-1])) + 1) if len(ends) else (0, 0)
 
     def with_line_feeds(self) -> bytes:
         """Return the bytes with a line feed in place of each `line_end` outside quotes."""
