@@ -136,7 +136,8 @@ class _Parser:
     def _read(self, data: memoryview) -> pa.RecordBatch:
         names, parse, convert = self._options
         # Arrow would drop a byte-order mark at the start of any piece, so none is left there.
-        source = pa.py_buffer(b"\n" + data if bytes(data[:1]) in (b"", b"\xef") else data)
+        is_framed = bytes(data[:1]) != b"\xef" and bytes(data[-1:]) == b"\n"
+        source = pa.py_buffer(data if is_framed else b"\n%b\n" % data)
         read = csv.ReadOptions(use_threads=False, block_size=source.size + 1, column_names=names)
         table = csv.read_csv(source, read, parse, convert)
         batches = table.combine_chunks().to_batches()
@@ -237,7 +238,8 @@ class _Parser:
             delimiter=syntax.delimiter.decode(),
             quote_char=syntax.quote.decode() if syntax.quote else False,
             escape_char=syntax.escape.decode() if syntax.escape else False,
-            newlines_in_values=True,
+            # Arrow needs this only to cut its input into blocks, and gets one block that ends with a record.
+            newlines_in_values=False,
         )
         convert = csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()),

@@ -45,6 +45,7 @@ _SQL_TYPES = {type: name for name, type in _TYPES.items()}
 _DATA_ERRORS = (duckdb.DataError, duckdb.IntegrityError, duckdb.InvalidInputException)
 _CHANGES = ("INSERT", "UPDATE", "DELETE", "MERGE_INTO", "COPY")
 _TEMPORARY = "\0temp"
+_ROW_GROUP, _ROW_GROUP_BYTES = 122_880, 32 << 20
 
 
 class DuckDB(Database):
@@ -84,7 +85,7 @@ class DuckDB(Database):
         def guarded() -> Iterator[pa.RecordBatch]:
             # DuckDB would hand the source's error back as mere text.
             try:
-                yield from batches
+                yield from _in_row_groups(batches)
             except Exception as error:
                 failures.append(error)
 
@@ -181,3 +182,19 @@ class DuckDB(Database):
             " Raise it with ?memory_limit=8GB in the URL." if isinstance(error, duckdb.OutOfMemoryException) else ""
         )
         return UnavailableError(f"{self.connection.name}: {error}{advice}")
+
+
+def _in_row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """DuckDB compresses a batch of exactly one row group as it is. Smaller ones it copies together first."""
+    held: list[pa.RecordBatch] = []
+    rows = size = 0
+    for batch in batches:
+        while rows + len(batch) >= _ROW_GROUP:
+            yield pa.concat_batches([*held, batch[: _ROW_GROUP - rows]])
+            held, batch, rows, size = [], batch[_ROW_GROUP - rows :], 0, 0
+        held.append(batch)
+        rows, size = rows + len(batch), size + batch.get_total_buffer_size()
+        if size > _ROW_GROUP_BYTES:
+            yield from held
+            held, rows, size = [], 0, 0
+    yield from held
