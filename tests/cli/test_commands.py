@@ -166,3 +166,9 @@ def test_a_password_is_neither_printed_nor_stored(project, postgres_url, definit
     stored = b"".join(path.read_bytes() for path in (project / ".loadbay").rglob("*") if path.is_file())
     assert b"Jelly7" not in stored
     assert "Jelly7" not in "".join(run.stdout + run.stderr for run in runs)
+
+
+def test_a_value_that_is_spelled_like_a_password_is_not_masked(tmp_path, postgres_url):
+    url = "postgresql://postgres:plum@" + postgres_url.partition("://")[2].rpartition("@")[2]
+    for flags in ([], ["--json"]):
+        assert "plum jam" in loadbay("sql", "select 'plum jam' as fruit", "--on", url, *flags, cwd=tmp_path).stdout

@@ -18,9 +18,20 @@ _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 _WIDEST_PADDING = 60
 
 
+class Data(str):
+    """Text from the user's own tables. It is shown as it is, even if a password happens to be spelled the same."""
+
+    __slots__ = ()
+
+
+def as_data(rows: Iterable[Sequence[object]]) -> list[list[object]]:
+    return [[Data(value) if isinstance(value, str) else value for value in row] for row in rows]
+
+
 def printable(text: str) -> str:
     """Without secrets, and with nothing that a terminal would take as a command."""
-    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), redact(text))
+    masked = text if isinstance(text, Data) else redact(text)
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), masked)
 
 
 def say(text: str) -> None:
@@ -43,7 +54,7 @@ def plain(value: Any) -> Any:
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
-    if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+    if value is None or isinstance(value, int | Data) or (isinstance(value, float) and math.isfinite(value)):
         return value
     if isinstance(value, Decimal):
         return format(value, "f")

@@ -8,7 +8,7 @@ import typer
 
 from loadbay.cli.monitoring import say_execution
 from loadbay.cli.options import Json, Verbose, project_of
-from loadbay.cli.output import say, say_json, say_outline, say_table, tell
+from loadbay.cli.output import as_data, say, say_json, say_outline, say_table, tell
 
 
 def run(
@@ -113,9 +113,9 @@ def sql(
         return
     if as_json:
         names = _distinct(result.columns)
-        say_json([dict(zip(names, row, strict=True)) for row in result.rows])
+        say_json([dict(zip(names, row, strict=True)) for row in as_data(result.rows)])
     else:
-        say_table(result.columns, result.rows, null="NULL")
+        say_table(result.columns, as_data(result.rows), null="NULL")
     if result.message:
         tell(result.message)
 
