@@ -15,7 +15,7 @@ class Entry:
     size: int
     # Seconds since 1970, by the store's clock.
     modified: float
-    # Changes whenever the file is written or replaced. A rename may change it too.
+    # Tells it from every other file, and changes whenever it is written. A rename may change it too.
     stamp: str
 
 
@@ -43,8 +43,13 @@ class Store(Protocol):
     def rename(self, path: str, to: str, *, contested: bool = False) -> bool:
         """Rename or move a file, unless `to` exists. `contested` says that others may create `to` at any moment."""
 
-    def delete(self, entry: Entry, aside: str) -> None:
-        """Delete this version of a file and no later one. Where that takes a rename, `aside` is the name to use."""
+    def pin(self, entry: Entry, aside: str) -> str | None:
+        """Return a path at which no later version can take this one's place, or None if one already has.
+
+        Where that takes a rename, `aside` is the name to use.
+        """
+
+    def delete(self, path: str) -> None: ...
 
     def fetch(self, entry: Entry, scratch: Path) -> Path:
         """Return a local file with the same bytes, copying it into the folder `scratch` if need be."""

@@ -65,13 +65,15 @@ class LocalStore:
                 raise
         return _move_to_another_device(path, to)
 
-    def delete(self, entry: Entry, aside: str) -> None:
-        # A new file can take the name between a check and the deletion, so the check is made under another name.
+    def pin(self, entry: Entry, aside: str) -> str | None:
+        # A new file can take the name between a check and an action, so the check is made under another name.
         if entry.path != aside and not self.rename(entry.path, aside):
             raise FileExistsError(errno.EEXIST, "The name is taken", aside)
         found = self.entry(aside)
-        if found and writers.same_content(found.stamp, entry.stamp):
-            os.unlink(aside)
+        return aside if found and writers.same_content(found.stamp, entry.stamp) else None
+
+    def delete(self, path: str) -> None:
+        os.unlink(path)
 
     def fetch(self, entry: Entry, scratch: Path) -> Path:
         return Path(entry.path)

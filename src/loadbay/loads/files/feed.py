@@ -133,7 +133,13 @@ class Feed:
             name = file.name + chunk.source[len(file.source) :]
             time = pa.scalar(self._time, TIMESTAMPTZ)
             columns += [pa.repeat(name, count), pa.array(chunk.lines(), pa.int64()), pa.repeat(time, count)]
-        return replace(chunk, rows=pa.RecordBatch.from_arrays(columns, schema=schema), size=piece.size)
+        rows = pa.RecordBatch.from_arrays(columns, schema=schema)
+        if self._constants and chunk.dialect.get("header") is False:
+            # Constants stand where the description lists them.
+            read, constant = iter(range(len(places))), iter(range(len(places), len(columns)))
+            listed = [next(read if f.constant is None else constant) for f in self.settings.fields if f.name]
+            rows = rows.select([*listed, *constant])
+        return replace(chunk, rows=rows, size=piece.size)
 
     def _with_nulls(self, values: pa.Array, name: str) -> pa.Array:
         own = self.column_settings(name)

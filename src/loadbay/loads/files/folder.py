@@ -45,18 +45,17 @@ class DropFolder:
         # A file that is to stay where it is keeps its name throughout, so the folder may be read-only.
         self.claims = load.preload_action == "rename" and "none" not in actions
         self._moves = {action.move: self._move_folder(action) for action in actions if isinstance(action, Move)}
-        description = load.format.descfile and locate(load.format.descfile, environment)[1]
-        own = [f"{folder}/" for folder in self._moves.values()] + [description or ""]
-        self._own = tuple(path[len(self.root) + 1 :] for path in own if path.startswith(f"{self.root}/"))
+        self._description = load.format.descfile and locate(load.format.descfile, environment)[1]
+        below = [folder for folder in self._moves.values() if folder.startswith(f"{self.root}/")]
+        self._own = tuple(f"{folder[len(self.root) + 1 :]}/" for folder in below)
         self._markers = Pattern("**/" + self._marker_name("*", "*")) if load.marker else None
 
     def path(self, name: str) -> str:
         """Return what the ledger and messages call a file."""
-        readable = name.encode(errors="backslashreplace").decode()
-        return readable if self.address == "." else f"{self.address.rstrip('/')}/{readable}"
+        return readable(name) if self.address == "." else f"{self.address.rstrip('/')}/{readable(name)}"
 
     def wants(self, name: str) -> bool:
-        if name.endswith((DONE, FAILED)) or name.startswith(self._own):
+        if name.endswith((DONE, FAILED)) or name.startswith(self._own) or f"{self.root}/{name}" == self._description:
             return False
         return self.pattern.matches(name.removesuffix(CLAIMED)) or self._is_marker(name)
 
@@ -91,18 +90,24 @@ class DropFolder:
 
     def release(self, file: Arrival) -> None:
         """Give a claimed file its name back, unless a new file has it."""
-        if file.is_claimed and self.store.entry(file.entry.path):
+        now = self.store.entry(file.entry.path) if file.is_claimed else None
+        # Renaming a file that is being written would make it look as if it had been moved in complete.
+        if now and (now == file.entry or self._load.settle is not None):
             self.store.rename(file.entry.path, f"{self.root}/{file.name}", contested=True)
 
     def is_unchanged(self, file: Arrival) -> bool:
         return self.store.entry(file.entry.path) == file.entry
 
-    def finish(self, file: Arrival, *, failed: bool) -> str | None:
-        """Apply the action to this version of the file. Return where it now is, if that is somewhere new."""
+    def is_at_rest(self, file: Arrival) -> bool:
+        """A writer may have opened it since it was listed, and have written nothing yet."""
+        return not self.store.unsettled_for(file.entry, 0) and self.is_unchanged(file)
+
+    def finish(self, file: Arrival, *, failed: bool) -> str:
+        """Apply the action to this version of the file. Say what became of it, if anything."""
         action = self.action(failed=failed)
         if action == "none" or not self.is_unchanged(file):
             self.release(file)
-            return None
+            return ""
         return self._dispose(file.name, file.entry, action, FAILED if failed else DONE)
 
     def finish_markers(self, files: list[Arrival]) -> None:
@@ -129,17 +134,20 @@ class DropFolder:
         except OSError as error:
             raise UnavailableError(f"The folder {self.address} cannot be read: {error}") from None
 
-    def _dispose(self, name: str, entry: Entry, action: FileAction, suffix: str) -> str | None:
-        if action == "delete":
-            self.store.delete(entry, f"{self.root}/{name}{CLAIMED}")
-            return None
+    def _dispose(self, name: str, entry: Entry, action: FileAction, suffix: str) -> str:
         if isinstance(action, Move):
             stem, extension = posixpath.splitext(f"{self._moves[action.move]}/{name}")
             self.store.make_folder(posixpath.dirname(stem))
         else:
             stem, extension = f"{self.root}/{name}", suffix
+        if (path := self.store.pin(entry, f"{self.root}/{name}{CLAIMED}")) is None:
+            return ""
+        if action == "delete":
+            self.store.delete(path)
+            return "it was deleted"
         names = (f"{stem}.{number}{extension}" if number > 1 else stem + extension for number in count(1))
-        return next(to for to in names if self.store.rename(entry.path, to, contested=isinstance(action, Move)))
+        now = next(to for to in names if self.store.rename(path, to, contested=isinstance(action, Move)))
+        return f"it is now {readable(self.store.address(now))}"
 
     def _move_folder(self, action: Move) -> str:
         uri, source = parse_data_uri(self._environment.expand(action.move)), parse_data_uri(self._load.source)
@@ -158,10 +166,8 @@ class DropFolder:
         return path.rstrip("/")
 
     def _settle(self, *, is_claimed: bool) -> float | None:
-        if is_claimed:
-            return 0
         if self._load.settle is not None:
-            return self._load.settle.total_seconds()
+            return 0 if is_claimed else self._load.settle.total_seconds()
         return 0 if self._markers else None
 
     def _is_marker(self, name: str) -> bool:
@@ -173,6 +179,11 @@ class DropFolder:
 
     def _marker_name(self, file: str, stem: str) -> str:
         return (self._load.marker or "").replace("${stem}", stem).replace("${file}", file)
+
+
+def readable(name: str) -> str:
+    """A file's name need not be valid text."""
+    return name.encode(errors="backslashreplace").decode()
 
 
 def select(source: str, environment: Environment) -> tuple[Store, str, Pattern]:

@@ -49,8 +49,8 @@ class Ledger:
             found[line.path].append(line)
         return found
 
-    def paths_by_digest(self, digests: Collection[str]) -> dict[str, str]:
-        return {line.digest: line.path for line in self._among("digest", list(digests)) if line.outcome == "loaded"}
+    def loaded_with(self, digests: Collection[str]) -> list[Line]:
+        return [line for line in self._among("digest", list(digests)) if line.outcome == "loaded"]
 
     def add(self, lines: Sequence[Line]) -> None:
         columns = [Column("stream", TEXT)] + [
@@ -75,17 +75,6 @@ class Ledger:
         names = ", ".join(field.name for field in fields(Line))
         query = f"SELECT {names} FROM {self._table} WHERE stream = $1 AND {condition} ORDER BY version, place"
         return [Line(*row) for row in self._database.rows(query, self._stream.id, *parameters)]
-
-
-def is_duplicate(digest: str, earlier: Sequence[Line], *, only_latest: bool) -> bool:
-    """Whether a file's rows are in the table already. Where a delivery overwrites the last, only that one counts."""
-    standing: list[str] = []
-    for line in earlier:
-        if line.outcome == "loaded":
-            standing.append(line.digest)
-        elif line.outcome == "undone" and line.digest in standing:
-            standing.remove(line.digest)
-    return digest in (standing[-1:] if only_latest else standing)
 
 
 def digest_of(path: Path) -> str:

@@ -1,0 +1,71 @@
+"""Decides which files go together, which are new, and which must wait. Nothing here touches a folder or a table."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from loadbay.loads.files.folder import Arrival, Listing
+from loadbay.loads.files.ledger import Line
+
+# One commit takes at most so much, so that a long backlog makes progress that a kill does not undo.
+_COMMIT_FILES, _COMMIT_BYTES = 2000, 4 << 30
+
+
+def rounds(listing: Listing, *, is_whole: bool) -> list[list[Arrival]]:
+    """Group the ready files into commits."""
+    if is_whole and (listing.unsettled or listing.unmarked):
+        return []
+    ready = listing.ready
+    # A claim that was left behind has the name that a new file's claim needs, so it goes first.
+    claimed = sum(file.is_claimed for file in ready) if len({file.name for file in ready}) < len(ready) else 0
+    groups = [files for files in (ready[:claimed], ready[claimed:]) if files]
+    return groups if is_whole else [part for files in groups for part in _bounded(files)]
+
+
+def pending_line(file: Arrival, earlier: Sequence[Line], *, claims: bool, retries_failed: bool) -> Line | None:
+    """Return the line of this very file, if it was dealt with and only its action can be left."""
+    # Where files are claimed, one without a claim is a new delivery, however like the last it looks.
+    if not earlier or earlier[-1].stamp != file.entry.stamp or (claims and not file.is_claimed):
+        return None
+    return None if retries_failed and earlier[-1].outcome == "failed" else earlier[-1]
+
+
+def is_duplicate(digest: str, earlier: Sequence[Line], *, only_latest: bool) -> bool:
+    """Whether a file's rows are in the table already. Where a delivery overwrites the last, only that one counts."""
+    standing: list[str] = []
+    for line in earlier:
+        if line.outcome == "undone":
+            standing = [other for other in standing if other != line.digest]
+        elif line.outcome != "failed":
+            standing.append(line.digest)
+    return digest in (standing[-1:] if only_latest else standing)
+
+
+def with_held(position: dict[str, Any], folder: str, waiting: list[Arrival], failed: list[str]) -> dict[str, Any]:
+    """Return the position, noting the good files of a replace that failed."""
+    held = {other: files for other, files in position.get("held", {}).items() if other != folder}
+    if waiting:
+        held[folder] = {"files": [_mark(file) for file in waiting], "failed": failed}
+    return position | {"held": held}
+
+
+def awaited(position: dict[str, Any], folder: str, files: Sequence[Arrival]) -> list[str]:
+    """Return the failed files that these wait for. They wait until as many new ones have come as were bad."""
+    held = position.get("held", {}).get(folder, {"files": [], "failed": []})
+    marks = set(held["files"])
+    waiting = sum(_mark(file) in marks for file in files)
+    return held["failed"] if waiting and len(files) - waiting < len(held["failed"]) else []
+
+
+def _bounded(files: list[Arrival]) -> Iterator[list[Arrival]]:
+    start, size = 0, 0
+    for place, file in enumerate(files):
+        size += file.entry.size
+        if place > start and (place - start >= _COMMIT_FILES or size > _COMMIT_BYTES):
+            yield files[start:place]
+            start, size = place, file.entry.size
+    yield files[start:]
+
+
+def _mark(file: Arrival) -> str:
+    """Tells a waiting file from a new version of it. Its stamp would not outlast the release of its claim."""
+    return f"{file.name}:{file.entry.size}:{file.entry.modified}"

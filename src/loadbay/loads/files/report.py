@@ -1,0 +1,50 @@
+"""What a pass tells of its files: lines in the log, and the step's result."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from loadbay.core.steps import StepContext, StepResult
+from loadbay.loads.files.ledger import Line
+
+_SHOWN_ERRORS, _FEW_FILES = 5, 20
+
+
+class Report:
+    def __init__(self, context: StepContext) -> None:
+        self._log = context.log
+        self._result = StepResult()
+        self._errors: list[str] = []
+        self._outcomes: Counter[str] = Counter()
+
+    def committed(self, result: StepResult, lines: Sequence[Line], twins: Sequence[Line]) -> None:
+        """`twins` are the earlier lines with the content of any of these."""
+        self._result.add(result)
+        self._outcomes.update(line.outcome for line in lines)
+        first_paths = {line.digest: line.path for line in twins}
+        for line in lines:
+            if line.outcome == "duplicate":
+                self._log("info", f"{line.path} was loaded before with the same content, and is skipped.")
+            if line.outcome != "loaded":
+                continue
+            if line.loaded and (twin := first_paths.setdefault(line.digest, line.path)) != line.path:
+                self._log("info", f"{line.path} has the same content as {twin}. It is loaded as a new delivery.")
+            if line.rejected:
+                self._log("warning", f"{line.path}: {line.loaded} rows loaded, {line.rejected} rejected.")
+            elif len(lines) <= _FEW_FILES:
+                self._log("info", f"{line.path}: {line.loaded} rows loaded.")
+
+    def complain(self, message: str, *, try_again: bool = False) -> None:
+        self._errors.append(message)
+        self._result.is_unfinished |= try_again
+        # The first ones reach the log as the step's error.
+        if len(self._errors) > _SHOWN_ERRORS:
+            self._log("error", message)
+
+    def result(self) -> StepResult:
+        counts = [
+            f"{self._outcomes[name]} {name}" for name in ("loaded", "duplicate", "failed") if self._outcomes[name]
+        ]
+        shown, more = self._errors[:_SHOWN_ERRORS], len(self._errors) - _SHOWN_ERRORS
+        self._result.message = f"Files: {', '.join(counts)}." if counts else "No new files."
+        self._result.error = "\n".join([*shown, f"… and {more} more in the log."] if more > 0 else shown) or None
+        return self._result
