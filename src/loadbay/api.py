@@ -31,7 +31,6 @@ def copy(
 
     environment = ProjectHandle().environment()
     result = copy(
-        environment,
         os.fspath(source) if isinstance(source, os.PathLike) else source,
         target,
         mode=mode,

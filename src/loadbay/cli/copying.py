@@ -62,7 +62,7 @@ def copy(
         step = audience.context("copy", environment)
         work: Any = preview if dry_run else copy
         settings = {"mode": mode, "key": key or [], "format": format, "reject_limit": reject_limit, "context": step}
-        result = interruptible(lambda: work(environment, source, target, **settings), step)
+        result = interruptible(lambda: work(source, target, **settings), step)
     if as_json:
         say_json(result)
     elif dry_run:

@@ -53,6 +53,10 @@ class Column:
     native: str | None = None
     # Whether the database fills the column when a write leaves it out.
     has_default: bool = False
+    # A pattern of the texts that the database would round or respell without a word.
+    altered: str | None = None
+    # Whether a time with a zone may go into a column without one, and the other way round, by way of UTC.
+    assumes_utc: bool = True
 
     @property
     def is_any_number(self) -> bool:

@@ -21,6 +21,7 @@ from loadbay.formats.records import Records
 from loadbay.formats.streams import not_utf8
 
 _FOOTER_RECORDS = 50
+_LINE_END = re.compile(rb"[\r\n]")
 _LABELLED = re.compile(rb'"?([#*]|%b|\w+:|\w+ \w+)' % margins.TOTAL.encode(), re.IGNORECASE)
 
 
@@ -35,10 +36,18 @@ class DelimitedReader:
     def pieces(self, blocks: Iterator[bytes], source: str) -> Iterator[Piece]:
         parser, rest, line = None, b"", 1
         for block, is_last in _with_last(blocks):
-            data = self._one_byte_syntax(rest + block, source, is_first=not rest and line == 1)
+            if self._long_delimiter and STAND_IN in block:
+                raise DataError(f"{source} holds U+001F, which cannot be read with a delimiter of several bytes.")
+            data = self._one_byte_syntax(rest + block)
             notes: list[str] = []
             if parser is None:
-                if (parser := self._parser(data, source)) is None:
+                parser = self._parser(data, source)
+                if not is_last and not (parser and _LINE_END.search(data, len(parser.layout.top))):
+                    if len(data) > MAX_RECORD_BYTES:
+                        raise DataError(f"{source} has no row within the limit of {MAX_RECORD_BYTES >> 20} MB.")
+                    parser, rest = None, data
+                    continue
+                if parser is None:
                     return
                 data, line = data[len(parser.layout.top) :], parser.layout.top_lines + 1
                 notes = [f"{source}: skipped above the header: {title[:200]}" for title in parser.layout.titles]
@@ -64,10 +73,8 @@ class DelimitedReader:
             self._last = parser
         return parser
 
-    def _one_byte_syntax(self, data: bytes, source: str, *, is_first: bool) -> bytes:
+    def _one_byte_syntax(self, data: bytes) -> bytes:
         if self._long_delimiter:
-            if is_first and STAND_IN in data:
-                raise DataError(f"{source} holds U+001F, which cannot be read with a delimiter of several bytes.")
             data = data.replace(self._long_delimiter, STAND_IN)
         syntax = given_syntax(self._format)
         return Records(data, syntax).with_line_feeds() if syntax.line_end else data
@@ -95,6 +102,8 @@ class _Parser:
             mended, dropped, rejects = self._mend(source, records, length)
             rows = self._read_mended(source, records, length, mended)
         blank = _blank_rows(rows)
+        if skipped := len(dropped) - len(rejects) + (0 if blank is None else int(blank.sum())):
+            notes = [*notes, f"{source}: skipped {skipped} row{'s' * (skipped != 1)}, blank or repeating the header."]
 
         def places() -> Positions:
             """The record that each row was read from."""
@@ -137,7 +146,7 @@ class _Parser:
         names, parse, convert = self._options
         # Arrow would drop a byte-order mark at the start of any piece, so none is left there.
         is_framed = bytes(data[:1]) != b"\xef" and bytes(data[-1:]) == b"\n"
-        source = pa.py_buffer(data if is_framed else b"\n%b\n" % data)
+        source = pa.py_buffer(data if is_framed else b"\n" + data + b"\n")
         read = csv.ReadOptions(use_threads=False, block_size=source.size + 1, column_names=names)
         table = csv.read_csv(source, read, parse, convert)
         batches = table.combine_chunks().to_batches()

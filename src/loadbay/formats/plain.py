@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from loadbay.core.buffers import text_buffers
+from loadbay.core.buffers import Mask, text_buffers, to_mask
 from loadbay.core.types import MAX_DIGITS, TIMESTAMP, digits, is_exact_number
 
 # A leading zero marks a code, such as a postcode, which a number would cut.
@@ -30,7 +30,7 @@ def parse_quickly(text: pa.Array, type: pa.DataType) -> pa.Array | None:
         values = text.cast(type)
     except pa.ArrowInvalid:
         return None
-    return None if types.is_floating(type) and not _is_in_range(values) else values
+    return None if types.is_floating(type) and _lost(text, values).any() else values
 
 
 def parse(text: pa.Array, type: pa.DataType) -> pa.Array:
@@ -53,6 +53,10 @@ def parse(text: pa.Array, type: pa.DataType) -> pa.Array:
 
 def matches(text: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(text, f"^(?:{pattern})$")
+
+
+def has_zone(text: pa.Array) -> pa.Array:
+    return matches(text, rf".*:\d\d(\.\d+)?{ZONE}")
 
 
 def keep(text: pa.Array, pattern: str) -> pa.Array:
@@ -103,12 +107,22 @@ def _exact_numbers(text: pa.Array, type: pa.DataType) -> pa.Array:
 
 def _floats(text: pa.Array, type: pa.DataType) -> pa.Array:
     values = _cast_each(keep(text, rf"{NUMBER}|(?i:[-+]?(inf|infinity|nan))"), type)
-    overflowed = pc.and_(pc.is_inf(values), matches(text, NUMBER))
-    return pc.if_else(overflowed, pa.scalar(None, type), values)
+    return pc.if_else(_lost(text, values), pa.scalar(None, type), values)
 
 
-def _is_in_range(values: pa.Array) -> bool:
-    return not pc.any(pc.is_inf(values)).as_py()
+def _lost(text: pa.Array, floats: pa.Array) -> Mask:
+    """A fraction becomes the nearest float, but not zero or infinity, and a whole number must keep its digits."""
+    sizes = np.abs(floats.to_numpy(zero_copy_only=False))
+    lost = np.zeros(len(text), np.bool_)
+    if (zeros := sizes == 0).any():
+        lost[zeros] = to_mask(pc.match_substring_regex(text.filter(zeros), "^[^eE]*[1-9]"))
+    if (large := sizes >= 2 ** (np.finfo(sizes.dtype).nmant + 1)).any():
+        lost |= np.isinf(sizes) & to_mask(pc.match_substring_regex(text, r"\d"))
+        whole = large & ~lost & to_mask(matches(text, r"[-+]?\d+(\.0*)?"))
+        given, found = text.filter(whole).to_pylist(), floats.filter(whole)
+        kept = zip(found.to_pylist(), map(Decimal, found.cast(pa.string()).to_pylist()), strict=True)
+        lost[whole] = [Decimal(number) not in forms for number, forms in zip(given, kept, strict=True)]
+    return lost
 
 
 def _timestamps(text: pa.Array, type: pa.DataType) -> pa.Array:

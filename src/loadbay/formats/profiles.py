@@ -137,7 +137,7 @@ def _date_fit(values: pa.Array, spelling: Dates) -> Fit:
         text = text.filter(plain.parse(text, TIMESTAMP).is_valid())
     if not len(text):
         return Fit()
-    zoned = pc.sum(plain.matches(text, rf".*:\d\d(\.\d+)?{plain.ZONE}")).as_py()
+    zoned = pc.sum(plain.has_zone(text)).as_py()
     if zoned:
         return Fit(len(text), TIMESTAMPTZ if zoned == len(text) else TEXT)
     return Fit(len(text), TIMESTAMP if has_byte(text, ord(":")) else pa.date32())

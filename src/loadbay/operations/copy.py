@@ -8,7 +8,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from loadbay.core.environment import Environment
 from loadbay.core.errors import DefinitionError
 from loadbay.core.steps import StepContext, StepResult
 from loadbay.definitions.files import FilesLoad
@@ -16,15 +15,13 @@ from loadbay.definitions.project import parse_load
 from loadbay.loads.files.one_off import copy_files, preview_files
 
 
-def copy(environment: Environment, source: object, target: str, *, context: StepContext, **settings: Any) -> StepResult:
+def copy(source: object, target: str, *, context: StepContext, **settings: Any) -> StepResult:
     """`source` is a data URI, an Arrow stream or a data frame. `settings` are those of a load of files."""
     with _as_load(source, target, settings) as load:
         return copy_files(load, context)
 
 
-def preview(
-    environment: Environment, source: object, target: str, *, context: StepContext, **settings: Any
-) -> dict[str, Any]:
+def preview(source: object, target: str, *, context: StepContext, **settings: Any) -> dict[str, Any]:
     with _as_load(source, target, settings) as load:
         return preview_files(load, context)
 

@@ -26,6 +26,8 @@ class Misfits:
 def cast(values: pa.Array, column: Column, spelling: Spelling = PLAIN) -> tuple[pa.Array, list[Misfits]]:
     """Return the values in the column's type, and those among them that must not be written."""
     values = _canonical(values, column)
+    if types.is_nested(column.type) and _has_nanoseconds(values):
+        raise DataError(f'the column "{column.name}" has nanoseconds that would be cut. Make them text first')
     expected = type_name(column.type) if column.native is None else column.native
     not_a = f"is not {'an' if expected[0] in 'aeio' else 'a'} {expected}"
     if values.type == column.type and not column.is_any_number and column.native != "uuid":
@@ -41,6 +43,8 @@ def cast(values: pa.Array, column: Column, spelling: Spelling = PLAIN) -> tuple[
         checks.append((pc.greater(pc.utf8_length(result), column.length), f"is longer than {column.length} characters"))
     if not column.holds_nul and result.type == TEXT and has_byte(result, 0):
         checks.append((pc.match_substring(result, "\0"), "holds U+0000, which this database cannot store"))
+    if column.altered:
+        checks.append((plain.matches(result, column.altered), "would be changed by the column's type in the database"))
     if column.second_digits is not None:
         finer = result.view(pa.int64()).fill_null(0).to_numpy() % 10 ** (6 - column.second_digits) != 0
         checks.append((pa.array(finer), f"has more than {column.second_digits} digits of a second"))
@@ -51,13 +55,7 @@ def cast(values: pa.Array, column: Column, spelling: Spelling = PLAIN) -> tuple[
 def as_text(values: pa.Array) -> pa.Array:
     """Return any values as text that keeps all they hold. Nested ones become JSON."""
     if types.is_nested(values.type) or types.is_interval(values.type) or types.is_duration(values.type):
-        import duckdb
-
-        expression = "to_json(value)::VARCHAR" if types.is_nested(values.type) else "value::VARCHAR"
-        with duckdb.connect() as session:
-            return (
-                session.from_arrow(pa.table({"value": values})).select(expression).to_arrow_table()[0].combine_chunks()
-            )
+        return _text_by_duckdb(values)
     if types.is_timestamp(values.type) and values.type.tz:
         values = values.cast(pa.timestamp(values.type.unit, "UTC"))
     try:
@@ -66,11 +64,45 @@ def as_text(values: pa.Array) -> pa.Array:
         raise DataError(f"values of type {values.type} cannot be stored as text: {error}") from None
 
 
+def _text_by_duckdb(values: pa.Array) -> pa.Array:
+    import duckdb
+
+    if _has_nanoseconds(values):
+        raise DataError(f"values of type {values.type} have nanoseconds that would be cut. Make them text first")
+    expression = "to_json(value)::VARCHAR" if types.is_nested(values.type) else "value::VARCHAR"
+    try:
+        with duckdb.connect() as session:
+            session.execute("SET TimeZone = 'UTC'")
+            text = session.from_arrow(pa.table({"value": values})).select(expression).to_arrow_table()[0]
+    except duckdb.Error as error:
+        raise DataError(f"values of type {values.type} cannot be stored as text: {error}") from None
+    return text.combine_chunks().cast(TEXT)
+
+
+def _has_nanoseconds(values: pa.Array) -> bool:
+    """Whether there are any that DuckDB drops: it keeps them only in timestamps without a zone."""
+    type = values.type
+    if types.is_struct(type):
+        return any(map(_has_nanoseconds, values.flatten()))
+    if types.is_nested(type):
+        return not types.is_union(type) and _has_nanoseconds(values.values)
+    if types.is_interval(type):
+        parts = np.frombuffer(values.buffers()[1], np.int64)[values.offset * 2 + 1 :: 2][: len(values)]
+        return bool((parts[to_mask(values.is_valid())] % 1000).any())
+    return getattr(type, "tz", "") is not None and is_finer_than_microseconds(values)
+
+
+def is_finer_than_microseconds(values: pa.Array) -> bool:
+    if getattr(values.type, "unit", None) != "ns":
+        return False
+    return bool((values.view(pa.int64()).drop_null().to_numpy() % 1000).any())
+
+
 def _canonical(values: pa.Array, column: Column) -> pa.Array:
     if types.is_dictionary(values.type):
-        return values.dictionary_decode()
+        return _canonical(values.dictionary_decode(), column)
     if isinstance(values.type, pa.UuidType):
-        digits = np.frombuffer(values.storage.buffers()[1].hex(), "S32")[values.offset :][: len(values)]
+        digits = np.frombuffer(values.storage.buffers()[1].hex().lower(), "S32")[values.offset :][: len(values)]
         text = pa.array(digits, mask=to_mask(values.is_null())).cast(TEXT)
         return pc.replace_substring_regex(text, "(.{8})(.{4})(.{4})(.{4})", r"\1-\2-\3-\4-")
     if isinstance(values.type, pa.BaseExtensionType):
@@ -81,7 +113,9 @@ def _canonical(values: pa.Array, column: Column) -> pa.Array:
 def _converted(values: pa.Array, column: Column, spelling: Spelling) -> tuple[pa.Array, pa.Array]:
     """Return the values, with NULL for what does not fit, and what was given, with NULL for what was blank."""
     type = column.type
-    if values.type != TEXT and (direct := _cast_directly(values, type)) is not None:
+    is_strict = types.is_timestamp(type) and not column.assumes_utc
+    changes_zone = is_strict and bool(type.tz) != bool(getattr(values.type, "tz", None))
+    if values.type != TEXT and not changes_zone and (direct := _cast_directly(values, type)) is not None:
         return direct, values
     text = values if values.type == TEXT else as_text(values)
     if types.is_binary(type) or (type == TEXT and not column.is_any_number and column.native != "uuid"):
@@ -95,7 +129,10 @@ def _converted(values: pa.Array, column: Column, spelling: Spelling) -> tuple[pa
         return plain.keep(text, _UUID), text
     if column.is_any_number:
         return plain.keep(spelling.respell(text), rf"{plain.NUMBER}|NaN|-?Infinity"), text
-    return plain.parse(spelling.respell(text), type), text
+    respelled = spelling.respell(text)
+    if is_strict:
+        respelled = pc.if_else(pc.equal(plain.has_zone(respelled), bool(type.tz)), respelled, pa.scalar(None, TEXT))
+    return plain.parse(respelled, type), text
 
 
 def _cast_directly(values: pa.Array, type: pa.DataType) -> pa.Array | None:

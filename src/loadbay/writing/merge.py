@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +33,7 @@ class Stage:
         """Update the rows whose key is staged, and insert the others. Columns that are not staged stay as they are."""
         target, stage, matched = self.database.name(table), self.database.name(self.table), self._matched()
         names = ", ".join(map(quote, self.columns))
-        changes = ", ".join(f"{quote(name)} = s.{quote(name)}" for name in self.columns if name not in self.key)
+        changes = ", ".join(f"{quote(name)} = s.{quote(name)}" for name in self._to_update(table))
         execute = self.database.execute
         updated = execute(f"UPDATE {target} AS t SET {changes} FROM {stage} AS s WHERE {matched}") if changes else 0
         if self.database.dialect == "sqlite":
@@ -63,6 +64,15 @@ class Stage:
             rank = f"rank() OVER (PARTITION BY {key} ORDER BY {age} DESC)"
             earlier = f"SELECT n FROM (SELECT {_ORDER.name} AS n, {rank} AS r FROM {stage}) AS ranked WHERE r > 1"
             self.database.execute(f"DELETE FROM {stage} WHERE {_ORDER.name} IN ({earlier})")
+
+    def _to_update(self, table: TableName) -> list[str]:
+        database, names = self.database, [name for name in self.columns if name not in self.key]
+        if not names or database.dialect != "duckdb" or not database.referenced_key(table):
+            return names
+        # DuckDB sets an indexed column by deleting the row, which a foreign key forbids, even if the value stays.
+        tests = ", ".join(f"bool_or(t.{name} IS DISTINCT FROM s.{name})" for name in map(quote, names))
+        joined = f"{database.name(table)} AS t JOIN {database.name(self.table)} AS s ON {self._matched()}"
+        return list(compress(names, database.rows(f"SELECT {tests} FROM {joined}")[0]))
 
     def _matched(self) -> str:
         sides = ((name, f"t.{quote(name)}", f"s.{quote(name)}") for name in self.key)

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 
@@ -13,36 +14,48 @@ def column_names(header: Sequence[str], existing: Sequence[str], longest: int) -
     """
     wanted = [_cleaned(name) or f"column_{place}" for place, name in enumerate(header, 1)]
     chosen: dict[int, str] = {}
-    free = dict.fromkeys(existing)
+    free = {name: at for at, name in enumerate(existing)}
+    places = {fold(name): at for name, at in free.items()}
 
-    def claim(spell: Callable[[str], str], key: Callable[[str], str]) -> None:
+    def claim(key: Callable[[str], str], suffix: str = "") -> None:
         index = {key(name): name for name in reversed(free)}
         for place, name in enumerate(wanted):
-            if place not in chosen and (found := index.pop(key(_shortened(spell(name), longest)), None)) is not None:
+            found = None if place in chosen else index.get(key(_shortened(name + suffix, longest)))
+            # A numbered column was added after the one that it clashed with.
+            after = places.get(fold(_shortened(name, longest)), len(existing)) if suffix else -1
+            if found is not None and free.get(found, -1) > after:
                 chosen[place] = found
                 del free[found]
 
-    claim(str, str)
+    claim(str)
     # A name that clashed with another was stored with a number after it.
-    clashing = {fold(name) for name in existing}
     for number in range(2, 2 + len(existing)):
-        if not any(f"_{number}" in name for name in free):
-            break
-        claim(lambda name, number=number: f"{name}_{number}" if fold(name) in clashing else "", str)  # type: ignore[misc]
-    claim(str, fold)
-    claim(str, lambda name: re.sub(r"[\s_]+", "_", fold(name)))
+        if free and len(chosen) < len(wanted) and any(_may_end_with(name, number, longest) for name in free):
+            claim(str, f"_{number}")
+    claim(fold)
+    claim(lambda name: re.sub(r"[\s_]+", "_", fold(name)))
 
-    taken = {fold(name) for name in existing}
+    taken = set(places)
     later = {fold(name) for name in wanted}
     for place, name in enumerate(wanted):
         if place not in chosen:
             chosen[place] = _unused(name, taken, later, longest)
             taken.add(fold(chosen[place]))
-    return [chosen[place] for place in range(len(wanted))]
+    # Equal names can only be told apart by their order, so they take their columns in the table's.
+    order = {name: at for at, name in enumerate(dict.fromkeys([*existing, *chosen.values()]))}
+    columns = defaultdict(list)
+    for place in sorted(chosen, key=lambda place: order[chosen[place]]):
+        columns[wanted[place]].append(chosen[place])
+    return [columns[name].pop(0) for name in wanted]
 
 
 def fold(name: str) -> str:
     return _cleaned(name).lower()
+
+
+def _may_end_with(name: str, number: int, longest: int) -> bool:
+    """A shortened name, which may have lost part of a character, does not show how it ended."""
+    return name.endswith(f"_{number}") or len(name.encode()) > longest - 4
 
 
 def _cleaned(name: str) -> str:

@@ -42,6 +42,7 @@ def column_of(name: str, sql_type: str, nullable: bool, has_default: bool) -> Co
         holds_nul=False,
         native=None if type else sql_type,
         has_default=has_default,
+        altered=rf".*(\.\d{{{size[2]},}}[1-9]|\d[eE]).*" if base == "numeric" and size and not type else None,
     )
 
 

@@ -56,7 +56,7 @@ class Sqlite(Database):
         with self._sorting_errors():
             for batch in batches:
                 # SQLite has no bulk path but this one, whose loop over the rows is in C.
-                values = (types.storable(column).to_pylist() for column in batch.columns)
+                values = map(types.storable, batch.columns)
                 count += self._session.executemany(statement, zip(*values, strict=True)).rowcount
         return count
 
@@ -93,8 +93,7 @@ class Sqlite(Database):
 
     def retype(self, table: TableName, old: Column, new: Column) -> None:
         """There is no ALTER COLUMN. Editing the stored definition keeps the table's indexes, views and triggers."""
-        name, column = _stored_name(table), quote(new.name)
-        declared = self.rows("SELECT type FROM pragma_table_info($1) WHERE name = $2", name, new.name)[0][0]
+        name, column, declared = _stored_name(table), quote(new.name), self._declared(table, new.name)
         version = self.rows("PRAGMA schema_version")[0][0]
         self.execute("PRAGMA writable_schema = ON")
         self.execute(
@@ -105,7 +104,11 @@ class Sqlite(Database):
         )
         self.execute(f"PRAGMA schema_version = {version + 1}")
         self.execute("PRAGMA writable_schema = RESET")
-        self.execute(f"UPDATE {self.name(table)} SET {column} = {_widened(column, old, new)}")
+        if self._declared(table, new.name) != self.sql_type(new):
+            raise DefinitionError("the table was made by hand, and SQLite cannot change a column's type")
+        # SQLite's own text for a double may lack its last digits.
+        self._session.create_function("_loadbay_text", 1, str, deterministic=True)
+        self.execute(f"UPDATE {self.name(table)} SET {column} = {_widened(column, old, new)} WHERE {column} NOT NULL")
 
     def index_stage(self, stage: TableName, key: Sequence[str]) -> None:
         index = f"temp.{quote(stage.name + '_key')}"
@@ -116,6 +119,10 @@ class Sqlite(Database):
 
     def close(self) -> None:
         self._session.close()
+
+    def _declared(self, table: TableName, column: str) -> str:
+        found = self.rows("SELECT type FROM pragma_table_info($1) WHERE name = $2", _stored_name(table), column)
+        return str(found[0][0])
 
     def _cursor(self, sql: str, parameters: Sequence[object]) -> sqlite3.Cursor:
         """SQLite's own wait for a lock cannot be interrupted, so it is short and repeated."""
@@ -163,6 +170,8 @@ def _stored_name(table: TableName) -> str:
 
 def _widened(column: str, old: Column, new: Column) -> str:
     """Return SQL that spells old values as new ones are, so that equal keys stay equal."""
+    if pa.types.is_floating(old.type) and pa.types.is_string(new.type):
+        return f"_loadbay_text({column})"
     if pa.types.is_timestamp(new.type):
         return f"{column} || ' 00:00:00'"
     before, after = (getattr(each.type, "scale", 0) for each in (old, new))

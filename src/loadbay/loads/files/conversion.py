@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from loadbay.core.buffers import Mask
+from loadbay.core.buffers import Mask, text_buffers
 from loadbay.core.errors import DataError
 from loadbay.core.steps import Reject
-from loadbay.core.types import TEXT, Column, portable_type
-from loadbay.formats.chunks import Chunk
+from loadbay.core.types import TEXT, Column, is_exact_number, portable_type
+from loadbay.formats.chunks import UNTYPED, Chunk
 from loadbay.formats.profiles import Profile
-from loadbay.formats.spellings import PLAIN, Spelling
+from loadbay.formats.spellings import PLAIN, WHOLE_NUMBERS, Spelling
 from loadbay.loads.files import readings
 from loadbay.loads.files.feed import Input, Part
 from loadbay.loads.files.shape import Shape, Slot
@@ -100,7 +100,12 @@ class Converter:
                 columns[given.name], misfits = self._cast(given, values, spellings[given.name])
                 problems += [(given.name, each) for each in misfits]
         # In the table's order, so that files whose columns are reordered share one write.
-        columns = {name: columns[name] for name in self.stored if name in columns}
+        # A file's chunks must share one too, though some may lack an unnamed last column.
+        columns = {
+            name: columns[name] if name in columns else pa.nulls(len(rows), stored.type)
+            for name, stored in self.stored.items()
+            if name in spellings
+        }
         if self.order is not None:
             places = np.repeat([self.order[file] for file, _, _ in parts], [len(chunk.rows) for _, chunk, _ in parts])
             columns[DELIVERY.name] = pa.array(places, DELIVERY.type)
@@ -119,7 +124,11 @@ class Converter:
         slot, stored = self.shape.slots[given.name], self.stored[given.name]
         column = stored if slot.is_inferred or slot.checked.type == stored.type else slot.checked
         column = replace(column, length=slot.checked.length) if slot.checked.length else column
-        result, misfits = cast(values, column, spelling if values.type == TEXT else PLAIN)
+        if slot.is_inferred and types.is_timestamp(column.type):
+            column = replace(column, assumes_utc=False)
+        # Text that came typed was not searched for a decimal mark.
+        is_plain = values.type != TEXT or (spelling == WHOLE_NUMBERS and given.metadata != UNTYPED)
+        result, misfits = cast(values, column, PLAIN if is_plain else spelling)
         if self.guess and _surprises(slot, given, values, misfits, spelling):
             raise Surprise
         return result.cast(stored.type) if column.type != stored.type else result, misfits
@@ -145,6 +154,7 @@ def _surprises(slot: Slot, given: pa.Field, values: pa.Array, misfits: list[Misf
     """Whether a survey could give these values another type or spelling. Mere bad rows change neither."""
     if slot.is_open:
         return bool(values.null_count < len(values))
+    is_new = slot.is_inferred and (slot.stored is None or slot.stored.type != slot.column.type)
     if given.type != TEXT:
         typed = Profile(typed=portable_type(given.type))
         if slot.is_inferred and readings.widened(slot.checked.type, typed, spelling) != slot.checked.type:
@@ -153,15 +163,23 @@ def _surprises(slot: Slot, given: pa.Field, values: pa.Array, misfits: list[Misf
         long = values.filter(pc.greater(pc.binary_length(values), 15))
         if "not a double" in profile_for(slot, given, long).signs:
             return True
-    if not misfits:
-        return False
-    if slot.is_inferred and (slot.stored is None or slot.stored.type != slot.column.type):
-        return True
+    elif is_new and is_exact_number(slot.column.type) and _may_be_codes(values):
+        found = profile_for(slot, given, values)
+        if found.count and readings.fitting_family(found, slot.families) != slot.family:
+            return True
+    if not misfits or is_new:
+        return bool(misfits)
     unfit = values.filter(np.logical_or.reduce([each.rows for each in misfits]))
     found = profile_for(slot, given, unfit)
     if slot.is_inferred:
         return bool(found.fits) or "leading zero" in found.signs
     return any(fit.count > found.fit(spelling).count for fit in found.fits.values())
+
+
+def _may_be_codes(text: pa.Array) -> bool:
+    """+49 and 12E3 can be cast to numbers, though a survey would not take them for any."""
+    data = text_buffers(text)[1]
+    return bool(len(data) and (data.min() <= ord("+") or data.max() > ord("9")))
 
 
 def _shown(value: str | None) -> str:

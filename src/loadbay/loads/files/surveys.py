@@ -14,6 +14,7 @@ from loadbay.formats.chunks import STRINGS, UNTYPED, Chunk
 from loadbay.formats.profiles import Profile, profile
 from loadbay.loads.files.feed import Input, Part
 from loadbay.loads.files.shape import Shape, Slot, Survey
+from loadbay.writing.casts import is_finer_than_microseconds
 
 # Enough that later rows seldom hold a surprise, which costs reading the files again.
 _SAMPLE_VALUES = 200_000
@@ -57,7 +58,7 @@ def profile_for(slot: Slot, field: pa.Field, values: pa.Array) -> Profile:
     if not slot.is_open and len(slot.family) == 1 and not slot.is_inferred:
         return Profile()
     if field.type != TEXT or field.metadata not in (UNTYPED, STRINGS):
-        return Profile(typed=portable_type(field.type))
+        return Profile(typed=TEXT if is_finer_than_microseconds(values) else portable_type(field.type))
     if not slot.is_open:
         return Profile() if slot.column.type == TEXT and not slot.column.native else profile(values, slot.family)
     return profile(values, slot.families.dates if field.metadata == STRINGS else list(chain(*slot.families.in_order())))
