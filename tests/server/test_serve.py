@@ -92,3 +92,13 @@ def test_a_port_in_use_is_named(project):
         done = loadbay("-C", project, "serve", "--port", server.address.rpartition(":")[2])
     assert done.returncode == 1
     assert "--port" in done.stderr
+
+
+def test_history_starts_anew_when_the_catalog_is_deleted_under_it(project):
+    with serving(project) as server:
+        wait_until(lambda: health(server) == "active")
+        (project / ".loadbay").rename(project / "old")
+        wait_until((project / ".loadbay/catalog.sqlite").exists)
+        deliver(project, "inbox/a.csv")
+        wait_until(lambda: '"OK"' in loadbay("-C", project, "history", "--json").stdout)
+    assert rows(project) == 2

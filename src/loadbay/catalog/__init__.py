@@ -35,6 +35,7 @@ class Catalog:
                 ) from None
         self.now = now
         self.database = Database(path if create or path.exists() else None)
+        self._path, self._file = path, _identity(path)
         self.owners = Owners(state_dir / "owners")
         self.definitions = Definitions(self.database)
         self.steps = Steps(self.database, now)
@@ -43,5 +44,17 @@ class Catalog:
         self.rejects = Rejects(self.database)
         self.schedulers = Schedulers(self.database, self.owners, now)
 
+    @property
+    def was_deleted(self) -> bool:
+        """A deleted file can still be written, but nobody else would ever read it."""
+        return self._file is not None and _identity(self._path) != self._file
+
     def close(self) -> None:
         self.database.close()
+
+
+def _identity(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except FileNotFoundError:
+        return None

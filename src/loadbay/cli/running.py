@@ -73,18 +73,19 @@ def serve(
     """
     from loadbay.cli.console import console
     from loadbay.cli.signals import on_signal
-    from loadbay.operations.serve import scheduler_of
+    from loadbay.operations.serve import Service
 
-    with console(verbose=verbose, bars=False) as audience, scheduler_of(project_of(context), audience) as scheduler:
-        on_signal(scheduler.stop, times=2)
+    with console(verbose=verbose, bars=False) as audience:
+        service = Service(project_of(context), audience)
+        on_signal(service.stop, times=2)
         from loadbay.scheduler.warm_up import warm_up
         from loadbay.server.app import create_app
         from loadbay.server.listener import listening
 
         warm_up()
-        with listening(create_app(scheduler), host, port) as address:
+        with listening(create_app(service), host, port) as address:
             audience.log("server", "info", f"Listening on {address}")
-            scheduler.run()
+            service.run()
 
 
 def sql(

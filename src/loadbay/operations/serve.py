@@ -9,16 +9,38 @@ from loadbay.control.plans import Plan
 from loadbay.core.errors import DefinitionError
 from loadbay.definitions.project_file import FILE_NAMES
 from loadbay.operations.project import ProjectHandle
-from loadbay.scheduler.loop import Scheduler
+from loadbay.scheduler.loop import NAME, Scheduler
 
 
 @contextmanager
 def scheduler_of(project: ProjectHandle, audience: Audience) -> Iterator[Scheduler]:
-    """Definitions that are wrong at the start are refused, as there is no last good version to run."""
-    with project.catalog() as catalog:
-        project.defined(catalog)
     with project.catalog(create=True) as catalog, catalog.owners.hold() as owner:
         yield Scheduler(_ScheduledPlans(project, catalog), catalog, owner, audience)
+
+
+class Service:
+    """A project's scheduler, which starts again on a new catalog if its own is deleted."""
+
+    def __init__(self, project: ProjectHandle, audience: Audience) -> None:
+        self._project, self._audience = project, audience
+        self._stopping = False
+        self.scheduler: Scheduler | None = None
+        # Definitions that are wrong at the start are refused, as there is no last good version to run.
+        with project.catalog() as catalog:
+            project.defined(catalog)
+
+    def run(self) -> None:
+        while not self._stopping:
+            with scheduler_of(self._project, self._audience) as self.scheduler:
+                if not self._stopping:
+                    self.scheduler.run()
+            if not self._stopping:
+                self._audience.log(NAME, "warning", "The catalog was deleted. History starts anew.")
+
+    def stop(self) -> None:
+        self._stopping = True
+        if self.scheduler is not None:
+            self.scheduler.stop()
 
 
 class _ScheduledPlans:

@@ -64,7 +64,7 @@ class Scheduler:
     def run(self) -> None:
         refreshed = float("-inf")
         try:
-            while not self._stopping:
+            while not self._stopping and not self._catalog.was_deleted:
                 if time.monotonic() - refreshed >= REFRESH_SECONDS:
                     refreshed = time.monotonic()
                     self.refresh()
