@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from loadbay.catalog.executions import Execution
 from loadbay.catalog.logs import LogLine
@@ -15,6 +15,10 @@ from loadbay.core.secrets import redact
 from loadbay.core.steps import StepResult
 from loadbay.operations import check, history, logs, rejects, run, sql, status
 from loadbay.operations.project import ProjectHandle
+
+if TYPE_CHECKING:
+    from loadbay.loads.files.mending import Exported
+    from loadbay.loads.files.undo import Undone
 
 
 def copy(
@@ -75,8 +79,16 @@ class Project:
 
         return ledger(*self._project.load(load))
 
-    def rejects(self, load: str) -> list[KeptReject]:
-        return rejects.rejects(self._project, load)
+    def rejects(self, load: str, file: str | None = None) -> list[KeptReject]:
+        return list(rejects.rejects(self._project, load, file=file))
+
+    def export_rejects(self, load: str, folder: Path | str, file: str | None = None) -> list["Exported"]:
+        return rejects.export_rows(self._project, load, folder, file)
+
+    def undo(self, load: str, file: str) -> "Undone":
+        from loadbay.operations.undo import undo
+
+        return undo(self._project, load, file)
 
     def check(self, *, offline: bool = False) -> check.Report:
         return check.check(self._project, offline=offline)

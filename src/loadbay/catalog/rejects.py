@@ -1,10 +1,13 @@
 """Rows that were not loaded."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from loadbay.catalog.database import Database, storable
-from loadbay.core.steps import Reject
+from loadbay.core.steps import MEMBER, Reject
+
+_PAGE = 1000
 
 
 @dataclass(frozen=True)
@@ -23,16 +26,34 @@ class Rejects:
 
     def add(self, execution_id: int, load: str, rejects: Sequence[Reject]) -> None:
         self._database.change_many(
-            'INSERT INTO reject (execution_id, load, line, file, "column", text, reason) '
-            "VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-            ((execution_id, load, r.line, *map(storable, (r.file, r.column, r.text, r.reason))) for r in rejects),
+            'INSERT INTO reject (execution_id, load, line, file, "column", text, reason, header, delivery) '
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) "
+            "ON CONFLICT (execution_id, load, file, line, reason) "
+            "DO UPDATE SET text = excluded.text, header = excluded.header, delivery = excluded.delivery",
+            (
+                (execution_id, load, r.line, *map(storable, (r.file, r.column, r.text, r.reason, r.header)), r.delivery)
+                for r in rejects
+            ),
         )
 
-    def of(self, load: str, limit: int | None = None) -> list[KeptReject]:
-        """The newest, in the order in which they were found."""
-        rows = self._database.rows(
-            'SELECT execution_id AS execution, file, line, "column", text, reason FROM reject '
-            "WHERE load = ? ORDER BY id DESC LIMIT ?",
-            *(load, limit or 2**62),
-        )
-        return [KeptReject(**row) for row in reversed(rows)]
+    def of(self, load: str, limit: int | None = None, file: str | None = None) -> Iterator[KeptReject]:
+        """The newest, in the order in which they were found. `file` is a whole name, with or without its folders."""
+        condition, values = "load = ?", [load]
+        if file is not None:
+            condition += " AND (instr('/' || file || '/', ?) OR instr('/' || file, ?))"
+            values += [f"/{file}/", f"/{file}{MEMBER}"]
+        older = f"SELECT id FROM reject WHERE {condition} ORDER BY id DESC LIMIT 1 OFFSET ?"
+        after = self._database.rows(older, *values, limit) if limit else []
+        columns = 'execution_id AS execution, file, line, "column", text, reason'
+        return (KeptReject(**row) for row in self._paged(columns, condition, values, after[0]["id"] if after else 0))
+
+    def of_delivery(self, load: str, delivery: str) -> Iterator[Reject]:
+        columns = 'file, line, "column", text, reason, header'
+        return (Reject(**row) for row in self._paged(columns, "load = ? AND delivery = ?", [load, delivery], 0))
+
+    def _paged(self, columns: str, condition: str, values: list[str], after: int) -> Iterator[dict[str, Any]]:
+        query = f"SELECT id, {columns} FROM reject WHERE {condition} AND id > ? ORDER BY id LIMIT {_PAGE}"
+        while rows := self._database.rows(query, *values, after):
+            for row in rows:
+                after = row.pop("id")
+                yield row

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from loadbay.cli import copying, monitoring, projects, running
+from loadbay.cli import copying, deliveries, monitoring, projects, running
 from loadbay.cli.output import tell
 from loadbay.core.errors import CanceledError, DefinitionError, PlanActiveError, describe_error
 
@@ -32,8 +32,9 @@ for _command in (
     monitoring.history,
     monitoring.show,
     monitoring.logs,
-    monitoring.files,
-    monitoring.rejects,
+    deliveries.files,
+    deliveries.rejects,
+    deliveries.undo,
     projects.check,
     projects.schema,
 ):

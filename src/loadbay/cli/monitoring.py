@@ -1,4 +1,4 @@
-"""`status`, `history`, `show`, `logs`, `files` and `rejects`."""
+"""`status`, `history`, `show` and `logs`."""
 
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from loadbay.catalog.executions import Execution
 
 IdOrPlan = Annotated[str, typer.Argument(metavar="ID|PLAN", help="An execution's id, or a name for its newest one.")]
-LoadName = Annotated[str, typer.Argument(help="The load's name.")]
 
 
 def status(
@@ -119,44 +118,6 @@ def logs(
         return
     for line in lines:
         say_json(line, indent=None) if as_json else say(log_line(line.time, line.step, line.level, line.message))
-
-
-def files(context: typer.Context, load: LoadName, as_json: Json = False) -> None:
-    """List the files in a load's ledger.
-
-    \b
-    Example:
-      loadbay files sales
-    """
-    from loadbay.operations.files import ledger
-
-    entries = ledger(*project_of(context).load(load))
-    columns = ("file", "outcome", "rows", "rejected", "size", "time", "error")
-    say_json(entries) if as_json else say_table(columns, ([entry[key] for key in columns] for entry in entries))
-
-
-def rejects(
-    context: typer.Context,
-    load: LoadName,
-    limit: Annotated[int | None, typer.Option(min=1, max=10**9, help="Only the newest so many.")] = None,
-    as_json: Json = False,
-) -> None:
-    """List a load's rejected rows, with file, line, text and reason.
-
-    \b
-    Example:
-      loadbay rejects sales --limit 20
-    """
-    from loadbay.operations.rejects import rejects
-
-    found = rejects(project_of(context), load, limit)
-    if as_json:
-        say_json(found)
-    else:
-        say_table(
-            ("execution", "file", "line", "column", "reason", "text"),
-            ((r.execution, r.file, r.line, r.column, r.reason, r.text) for r in found),
-        )
 
 
 def say_execution(execution: "Execution", as_json: bool, *, errors: bool) -> None:

@@ -1,5 +1,7 @@
 """Results as text or JSON on standard output, and messages on standard error."""
 
+import csv
+import io
 import json
 import math
 import re
@@ -8,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, is_dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
+from itertools import chain, islice
 from typing import Any, TextIO
 
 from loadbay.core.secrets import redact
@@ -44,6 +47,27 @@ def tell(text: str) -> None:
 
 def say_json(value: object, *, indent: int | None = 2) -> None:
     _write(sys.stdout, json.dumps(plain(value), indent=indent))
+
+
+def say_json_list(values: Iterable[object]) -> None:
+    """One item to a line, as they come."""
+    opening = "["
+    for value in values:
+        sys.stdout.write(f"{opening}\n  {json.dumps(plain(value))}")
+        opening = ","
+    _write(sys.stdout, "[]" if opening == "[" else "\n]")
+
+
+def say_csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """In UTF-8, as they come. Only a terminal gets control codes escaped."""
+    # The first row is asked for before anything is printed, since that may fail.
+    rest = iter(rows)
+    lines = chain([columns], list(islice(rest, 1)), rest)
+    while some := list(islice(lines, 1000)):
+        text = io.StringIO()
+        csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerows(some)
+        sys.stdout.buffer.write((printable(text.getvalue()) if sys.stdout.isatty() else text.getvalue()).encode())
+    sys.stdout.buffer.flush()
 
 
 def plain(value: Any) -> Any:

@@ -10,6 +10,8 @@ from loadbay.core.environment import Environment
 from loadbay.core.errors import CanceledError
 
 Level = Literal["debug", "info", "warning", "error"]
+# Stands between the name of an archive and that of a member.
+MEMBER = "/"
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,10 @@ class Reject:
     column: str | None
     text: str
     reason: str
+    # On a file's first reject: the line under which the texts can be read again, "" if they need none.
+    header: str | None = None
+    # Ties it to its file's line in the ledger.
+    delivery: str = ""
 
 
 def _ignore(*_: object) -> None:

@@ -196,6 +196,10 @@ class FilesLoad(Load):
             raise Mistake(("partition",), "Only a replace uses a partition. Add mode: replace, or remove it.")
         if self.marker and re.search(r"/|\$\{(?!file\}|stem\})", self.marker):
             raise Mistake(("marker",), "It is a name beside the file, and may use ${file} and ${stem}.")
+        for key, suffix in (("postload_action", "done"), ("failed_action", "failed")):
+            if self.marker == f"${{file}}.{suffix}" and getattr(self, key) == "rename":
+                problem = f"A file that is renamed to .{suffix} would pass for the marker of the next."
+                raise Mistake(("marker",), f"{problem} Set {key} to {{move: FOLDER}} or delete.")
         for mistake in self.misplaced_moves({}):
             raise mistake
         return self

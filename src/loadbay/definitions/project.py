@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, Self, TypeAlias
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -13,8 +13,20 @@ from loadbay.definitions.problems import Mistake, suggest, validate
 from loadbay.definitions.records import Duration, Record
 
 AnyLoad: TypeAlias = FilesLoad
+KINDS = {"files": FilesLoad}
 
 _NAME = re.compile(r"\w[\w.-]{0,199}")
+_SYSTEM_KEYS = {
+    "sftp": ("timeout", "password", "private_key", "passphrase", "host_key", "known_hosts"),
+    "s3": ("timeout", "endpoint", "region", "access_key_id", "secret_access_key", "session_token"),
+    "hdfs": ("timeout", "config_dir"),
+}
+_NEEDS = {
+    "passphrase": "private_key",
+    "access_key_id": "secret_access_key",
+    "secret_access_key": "access_key_id",
+    "session_token": "access_key_id",
+}
 
 
 def _is_name(text: str) -> str:
@@ -32,6 +44,36 @@ class ConnectionSettings(Record):
     url: Text = Field(repr=False)
     # How long a step waits for a lock that someone else holds.
     lock_wait: Duration | None = None
+    # How long a remote folder's server may stay silent.
+    timeout: Duration | None = None
+    password: Text | None = Field(default=None, repr=False)
+    private_key: Text | None = Field(default=None, repr=False)
+    passphrase: Text | None = Field(default=None, repr=False)
+    host_key: Text | None = None
+    known_hosts: Text | None = None
+    endpoint: Text | None = None
+    region: Text | None = None
+    access_key_id: Text | None = Field(default=None, repr=False)
+    secret_access_key: Text | None = Field(default=None, repr=False)
+    session_token: Text | None = Field(default=None, repr=False)
+    config_dir: Text | None = None
+
+    @model_validator(mode="after")
+    def _fits_its_system(self) -> Self:
+        given = {key for key in self.model_fields_set if getattr(self, key) is not None}
+        if is_url(self.url) or not REFERENCE.search(self.url):
+            own = _SYSTEM_KEYS.get(self.url.partition("://")[0].lower(), ())
+            for key in sorted(given.difference(own)):
+                if systems := [f"{scheme}://" for scheme, keys in _SYSTEM_KEYS.items() if key in keys]:
+                    raise ValueError(f"{key} is only for a URL that starts with {' or '.join(systems)}.")
+        for key, needed in _NEEDS.items():
+            if key in given and needed not in given:
+                raise ValueError(f"{key} needs {needed} as well.")
+        if {"host_key", "known_hosts"} <= given:
+            raise ValueError("Give either host_key or known_hosts.")
+        if self.timeout is not None and not self.timeout:
+            raise ValueError("timeout must be more than 0.")
+        return self
 
     @model_validator(mode="before")
     @classmethod
@@ -41,6 +83,8 @@ class ConnectionSettings(Record):
 
 class ProjectDefinition(Record):
     name: Text = "default"
+    # By kind. The loads below already have them.
+    defaults: dict[str, dict[str, Any] | None] | None = None
     connections: dict[Name, ConnectionSettings] = Field(default_factory=dict)
     loads: dict[Name, AnyLoad] = Field(default_factory=dict)
 

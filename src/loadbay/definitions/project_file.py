@@ -7,8 +7,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from loadbay.core.errors import DefinitionError
+from loadbay.definitions.defaults import own_mistakes, traced, with_defaults
 from loadbay.definitions.problems import Mistake, mistakes_in
-from loadbay.definitions.project import ConnectionSettings, ProjectDefinition, parse_load
+from loadbay.definitions.project import KINDS, ConnectionSettings, ProjectDefinition, parse_load
 
 FILE_NAMES = ("loadbay.yaml", "loadbay.yml")
 MAX_BYTES = 16 * 2**20
@@ -35,12 +36,12 @@ def parse_project(text: str, origin: str) -> ProjectDefinition:
         tree = YamlTree(text)
     except YamlProblem as problem:
         raise DefinitionError(f"{origin}, line {problem.line}: {problem}") from None
+    document, mistakes = with_defaults(tree.value), list(own_mistakes(tree.value, KINDS))
     try:
-        project = ProjectDefinition.model_validate({} if tree.value is None else tree.value)
-        mistakes = []
+        project = ProjectDefinition.model_validate({} if document is None else document)
     except ValidationError as error:
-        project = _valid_part(tree.value)
-        mistakes = mistakes_in(error, ProjectDefinition)
+        project = _valid_part(document)
+        mistakes += mistakes_in(error, ProjectDefinition)
     mistakes += [
         Mistake(("loads", name, *mistake.keys), mistake.message)
         for name, load in project.loads.items()
@@ -51,7 +52,7 @@ def parse_project(text: str, origin: str) -> ProjectDefinition:
 
     tree = YamlTree(text, with_lines=True)
     found = [(line, Mistake(keys, "This key is given twice. Keep one.")) for line, keys in tree.duplicates]
-    found += [(tree.line_of(mistake.keys), mistake) for mistake in mistakes]
+    found += [(tree.line_of(mistake.keys), mistake) for mistake in traced(mistakes, tree.value)]
     found.sort(key=lambda pair: pair[0])
     listed = [f"{origin}, line {line}: {mistake}" for line, mistake in found[:MAX_LISTED]]
     if len(found) > MAX_LISTED:

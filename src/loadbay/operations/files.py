@@ -1,5 +1,7 @@
 """The files that a load has seen."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from loadbay.connectors import open_database
@@ -7,20 +9,30 @@ from loadbay.core.environment import Environment
 from loadbay.core.steps import StepContext
 from loadbay.definitions.files import FilesLoad
 from loadbay.loads.files.folder import DropFolder
-from loadbay.loads.files.ledger import FEED, Ledger
+from loadbay.loads.files.ledger import FEED, Ledger, Line
 from loadbay.loads.files.settings import target_of
 from loadbay.writing.target import Target
 
 
-def ledger(environment: Environment, load: FilesLoad) -> list[dict[str, Any]]:
-    """Return the ledger's lines for the load's folder, oldest first."""
+@contextmanager
+def target_and_prefix(environment: Environment, load: FilesLoad) -> Iterator[tuple[Target, str]]:
+    """The prefix is what the ledger has before the names of the load's files."""
     (table, connection), prefix = target_of(load, environment), DropFolder(load, environment).path("")
     with open_database(connection, StepContext(environment), create=False) as database:
-        target = Target(database, table, FEED)
+        yield Target(database, table, FEED), prefix
+
+
+def named_lines(environment: Environment, load: FilesLoad) -> list[tuple[str, Line]]:
+    """Return the ledger's lines for the load's folder, oldest first, each with its file's name."""
+    with target_and_prefix(environment, load) as (target, prefix):
         lines = Ledger(target, target.stream()).all()
+    return [(line.path.removeprefix(prefix), line) for line in lines if line.path.startswith(prefix)]
+
+
+def ledger(environment: Environment, load: FilesLoad) -> list[dict[str, Any]]:
     return [
         {
-            "file": line.path.removeprefix(prefix),
+            "file": name,
             "outcome": line.outcome,
             "rows": line.loaded,
             "rejected": line.rejected,
@@ -28,6 +40,5 @@ def ledger(environment: Environment, load: FilesLoad) -> list[dict[str, Any]]:
             "time": line.time,
             "error": line.error,
         }
-        for line in lines
-        if line.path.startswith(prefix)
+        for name, line in named_lines(environment, load)
     ]

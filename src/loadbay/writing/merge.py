@@ -48,10 +48,14 @@ class Stage:
     def replace_partitions_of(self, table: TableName) -> StepResult:
         target, stage = self.database.name(table), self.database.name(self.table)
         names = ", ".join(quote(name) for name in self.columns if name != DELIVERY.name)
-        staged = f"SELECT 1 FROM {stage} AS s WHERE {self._matched()}"
-        deleted = self.database.execute(f"DELETE FROM {target} AS t WHERE EXISTS ({staged})")
+        deleted = self.delete_from(table)
         inserted = self.database.execute(f"INSERT INTO {target} ({names}) SELECT {names} FROM {stage}")
         return StepResult(rows_inserted=inserted, rows_deleted=deleted)
+
+    def delete_from(self, table: TableName, condition: str = "true", *parameters: object) -> int:
+        staged = f"SELECT 1 FROM {self.database.name(self.table)} AS s WHERE {self._matched()}"
+        statement = f"DELETE FROM {self.database.name(table)} AS t WHERE ({condition}) AND EXISTS ({staged})"
+        return self.database.execute(statement, *parameters)
 
     def delete_others_from(self, table: TableName) -> int:
         staged = f"SELECT 1 FROM {self.database.name(self.table)} AS s WHERE {self._matched()}"

@@ -114,6 +114,11 @@ class Transaction:
         statement = f"DELETE FROM {self.database.name(self.table)} WHERE {condition}"
         self.result.rows_deleted += self.database.execute(statement, *parameters)
 
+    def delete_matching(self, values: pa.RecordBatch, condition: str = "true", *parameters: object) -> None:
+        """Delete the rows that have these values, which are in the table's types, and meet a condition on `t`."""
+        with staged(self.database, self._named(values.schema.names), values.schema.names, [values]) as stage:
+            self.result.rows_deleted += stage.delete_from(self.table, condition, *parameters)
+
     def _apply_difference(self, batches: Iterator[pa.RecordBatch], key: Sequence[str]) -> None:
         first = next(batches, None)
         if first is None:

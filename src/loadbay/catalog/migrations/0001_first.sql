@@ -82,10 +82,13 @@ CREATE TABLE reject (
     "column" TEXT,
     text TEXT NOT NULL,
     reason TEXT NOT NULL,
+    header TEXT,
+    delivery TEXT NOT NULL,
     -- Forbids a second copy of a reject when a file is read again.
     UNIQUE (execution_id, load, file, line, reason)
 );
 CREATE INDEX reject_by_load ON reject (load, id);
+CREATE INDEX reject_by_delivery ON reject (load, delivery, id);
 
 CREATE TABLE scheduler (
     -- Forbids two schedulers in charge.

@@ -23,6 +23,8 @@ def rounds(listing: Listing, *, is_whole: bool) -> list[list[Arrival]]:
 
 def pending_line(file: Arrival, earlier: Sequence[Line], *, claims: bool, retries_failed: bool) -> Line | None:
     """Return the line of this very file, if it was dealt with and only its action can be left."""
+    # An undo does not make a file that stayed in its place new.
+    earlier = [line for line in earlier if line.outcome != "undone"]
     # Where files are claimed, one without a claim is a new delivery, however like the last it looks.
     if not earlier or earlier[-1].stamp != file.entry.stamp or (claims and not file.is_claimed):
         return None
@@ -31,13 +33,21 @@ def pending_line(file: Arrival, earlier: Sequence[Line], *, claims: bool, retrie
 
 def is_duplicate(digest: str, earlier: Sequence[Line], *, only_latest: bool) -> bool:
     """Whether a file's rows are in the table already. Where a delivery overwrites the last, only that one counts."""
-    standing: list[str] = []
-    for line in earlier:
+    digests = [line.digest for line in standing(earlier, with_duplicates=True)]
+    return digest in (digests[-1:] if only_latest else digests)
+
+
+def standing(lines: Sequence[Line], *, with_duplicates: bool = False) -> list[Line]:
+    """Return those of one path's lines that were loaded and not undone. An undo is of the latest such."""
+    found: list[Line] = []
+    for line in lines:
         if line.outcome == "undone":
-            standing = [other for other in standing if other != line.digest]
-        elif line.outcome != "failed":
-            standing.append(line.digest)
-    return digest in (standing[-1:] if only_latest else standing)
+            # Its duplicates came after it, and go with it.
+            last = max((place for place, other in enumerate(found) if other.outcome == "loaded"), default=0)
+            found[last:] = [other for other in found[last:] if other.digest != line.digest]
+        elif line.outcome == "loaded" or (with_duplicates and line.outcome == "duplicate"):
+            found.append(line)
+    return found
 
 
 def with_held(position: dict[str, Any], folder: str, waiting: list[Arrival], failed: list[str]) -> dict[str, Any]:

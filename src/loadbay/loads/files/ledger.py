@@ -33,6 +33,15 @@ class Line:
     error: str | None
     time: str
 
+    @property
+    def delivery(self) -> str:
+        return delivery_id(self.time, self.path)
+
+
+def delivery_id(time: str, path: str) -> str:
+    """A hash, since it is kept in the catalog and a path may hold a secret."""
+    return xxhash.xxh3_64_hexdigest(f"{time} {path}".encode(errors="backslashreplace"))
+
 
 class Ledger:
     def __init__(self, target: Target, stream: Stream) -> None:
@@ -42,10 +51,10 @@ class Ledger:
     def all(self) -> list[Line]:
         return self._select("true")
 
-    def by_path(self, paths: Collection[str]) -> dict[str, list[Line]]:
-        """Return each path's lines, oldest first."""
+    def by_path(self, paths: Collection[str] | None = None) -> dict[str, list[Line]]:
+        """Return the lines of these paths or of all, oldest first."""
         found = defaultdict(list)
-        for line in self._among("path", list(paths)):
+        for line in self.all() if paths is None else self._among("path", list(paths)):
             found[line.path].append(line)
         return found
 

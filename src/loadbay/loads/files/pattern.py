@@ -22,6 +22,10 @@ class Capture:
     date_format: str | None
 
 
+def is_finished(name: str) -> bool:
+    return _UNFINISHED.search(name) is None
+
+
 class Pattern:
     def __init__(self, text: str) -> None:
         self.captures: list[Capture] = []
@@ -40,7 +44,7 @@ class Pattern:
 
     def matches(self, name: str) -> bool:
         """Whether it fits, and is the name of a finished file."""
-        return self.fits(name) and _UNFINISHED.search(name) is None
+        return self.fits(name) and is_finished(name)
 
     def captured(self, name: str) -> dict[str, str]:
         match = self._regex.fullmatch(name)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from loadbay.core.steps import StepContext, StepResult
 from loadbay.loads.files.ledger import Line
 
-_SHOWN_ERRORS, _FEW_FILES = 5, 20
+_SHOWN_ERRORS, _FEW_FILES, _FEW_NAMES = 5, 20, 5
 
 
 class Report:
@@ -28,10 +28,16 @@ class Report:
                 continue
             if line.loaded and (twin := first_paths.setdefault(line.digest, line.path)) != line.path:
                 self._log("info", f"{line.path} has the same content as {twin}. It is loaded as a new delivery.")
+            loaded = f"{line.path}: {line.loaded} row{'s' * (line.loaded != 1)} loaded"
             if line.rejected:
-                self._log("warning", f"{line.path}: {line.loaded} rows loaded, {line.rejected} rejected.")
+                self._log("warning", f"{loaded}, {line.rejected} rejected.")
             elif len(lines) <= _FEW_FILES:
-                self._log("info", f"{line.path}: {line.loaded} rows loaded.")
+                self._log("info", f"{loaded}.")
+
+    def ignored(self, paths: Sequence[str]) -> None:
+        if paths:
+            more = f" and {len(paths) - _FEW_NAMES} more" if len(paths) > _FEW_NAMES else ""
+            self._log("info", f"Left alone, as `from` does not match: {', '.join(paths[:_FEW_NAMES])}{more}.")
 
     def complain(self, message: str, *, try_again: bool = False) -> None:
         self._errors.append(message)
