@@ -33,7 +33,7 @@ class Trial:
     def inbox(self) -> Path:
         return self.folder / "inbox"
 
-    def write_project(self, **keys: str) -> None:
+    def write_project(self, **keys: object) -> None:
         load = {"kind": "files", "from": "inbox/*.csv", "to": f"{TABLE}@{self.url}", **keys}
         (self.folder / "loadbay.yaml").write_text(f"loads:\n  sales: {load}\n")
 
@@ -90,8 +90,15 @@ class Bench:
             if target == "PostgreSQL":
                 self.postgres.drop_database(url)
 
-    def measure(self, dataset: Dataset, target: Target, loaders: dict[str, Loader], repeat: int) -> dict[str, Cost]:
-        """Each loader's median time and highest peak memory."""
+    def measure(
+        self,
+        dataset: Dataset,
+        target: Target,
+        loaders: dict[str, Loader],
+        repeat: int,
+        check: Callable[[str], None] | None = None,
+    ) -> dict[str, Cost]:
+        """Each loader's median time and highest peak memory. `check` gets the URL, to verify more."""
         costs = {name: [] for name in loaders}
         for _ in range(repeat):
             for name, loader in loaders.items():
@@ -100,6 +107,8 @@ class Bench:
                         (trial.inbox / path.name).hardlink_to(path)
                     cost = _run(loader(trial), trial.folder)
                     verify(dataset, trial.url, TABLE, name)
+                    if check:
+                        check(trial.url)
                 print(f"  {name}: {cost}", file=sys.stderr)
                 costs[name].append(cost)
         return {

@@ -1,11 +1,12 @@
 """One module per family. A workload takes the `Bench` and yields rows of the table."""
 
-from bench.workloads import arrival, csv_loads, memory
+from bench.workloads import arrival, csv_loads, formats, memory
 
 WORKLOADS = {
     "csv-to-duckdb": csv_loads.into_duckdb,
     "csv-to-postgres": csv_loads.into_postgres,
     "many-files": csv_loads.many_files,
+    "formats": formats.into_duckdb,
     "arrival": arrival.latency,
     "memory": memory.into_postgres,
 }

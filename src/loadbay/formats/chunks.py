@@ -15,12 +15,21 @@ from loadbay.core.steps import Reject
 PIECE_BYTES = 4 << 20
 MAX_RECORD_BYTES = 64 << 20
 MAX_COLUMNS = 4096
+MAX_DEPTH = 200
+MAX_CELLS = 50_000_000
+# A packed file may always grow to the first, and past it to so many times its size.
+FREE_EXPANSION_BYTES, MAX_EXPANSION = 128 << 20, 250
+MAX_NESTING, MAX_MEMBERS = 3, 100_000
 
 # A string column is text, unless its field carries one of these.
 # Its values may spell numbers, dates or booleans, as in a delimited file.
 UNTYPED = {b"loadbay": b"untyped"}
 # Its values may spell dates, but the format has its own way to write numbers and booleans.
 STRINGS = {b"loadbay": b"strings"}
+# Its values are numbers with a decimal point, whatever the settings say.
+NUMBERS = {b"loadbay": b"numbers"}
+# Such numbers among values of other sorts.
+MIXED = {b"loadbay": b"mixed"}
 
 
 @dataclass
@@ -41,6 +50,8 @@ class Chunk:
     notes: Sequence[str] = ()
     # That of its piece.
     size: int = 0
+    # The line under which `texts` can be read again: "" if they need none, None if they cannot.
+    header: str | None = None
 
 
 @dataclass(frozen=True)
@@ -59,6 +70,13 @@ def numbered_chunk(source: str, rows: pa.RecordBatch, first: int, dialect: Mappi
         return [",".join(row) for row in zip(*cells, strict=True)]
 
     return Chunk(source, rows, lambda: np.arange(first, first + len(rows)), texts, dialect)
+
+
+def mark_for(*, texts: bool, numbers: bool, others: bool) -> dict[bytes, bytes]:
+    """Return the mark for a column that holds these sorts of values. The others are booleans, dates and times."""
+    if numbers:
+        return MIXED if texts or others else NUMBERS
+    return STRINGS if texts else UNTYPED
 
 
 def check_width(source: str, columns: int) -> None:

@@ -1,32 +1,12 @@
-"""A file's bytes, unpacked and in UTF-8."""
+"""A file's bytes in UTF-8."""
 
 import codecs
 from collections.abc import Iterator
 from itertools import chain
-from typing import BinaryIO
 
-import pyarrow as pa
 import webencodings
 
 from loadbay.core.errors import DataError
-from loadbay.formats.chunks import PIECE_BYTES
-
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"} | {b"BZh%d1AY&SY" % n: "bz2" for n in range(1, 10)}
-
-
-def compression_of(head: bytes) -> str | None:
-    return next((name for mark, name in _COMPRESSIONS.items() if head.startswith(mark)), None)
-
-
-def unpacked(file: BinaryIO, source: str, compression: str | None) -> Iterator[bytes]:
-    stream = pa.CompressedInputStream(file, compression) if compression else file
-    try:
-        while block := stream.read(PIECE_BYTES):
-            yield block
-    except OSError as error:
-        if error.errno:  # The disk's fault, not the file's.
-            raise
-        raise DataError(f"{source} is cut off or damaged, and cannot be unpacked: {error}.") from None
 
 
 def in_utf8(blocks: Iterator[bytes], source: str, encoding: str | None) -> Iterator[bytes]:

@@ -9,9 +9,10 @@ import pyarrow as pa
 
 from loadbay.core.errors import DataError
 from loadbay.core.steps import StepContext
-from loadbay.core.types import TEXT, portable_type
-from loadbay.formats.chunks import STRINGS, UNTYPED, Chunk
+from loadbay.core.types import TEXT, is_number, portable_type
+from loadbay.formats.chunks import MIXED, NUMBERS, STRINGS, UNTYPED, Chunk
 from loadbay.formats.profiles import Profile, profile
+from loadbay.formats.spellings import DECIMAL_POINT
 from loadbay.loads.files.feed import Input, Part
 from loadbay.loads.files.shape import Shape, Slot, Survey
 from loadbay.writing.casts import is_finer_than_microseconds
@@ -57,11 +58,18 @@ def profile_for(slot: Slot, field: pa.Field, values: pa.Array) -> Profile:
     """Look only for what could change how the column is read."""
     if not slot.is_open and len(slot.family) == 1 and not slot.is_inferred:
         return Profile()
-    if field.type != TEXT or field.metadata not in (UNTYPED, STRINGS):
+    if field.type != TEXT or field.metadata not in (UNTYPED, STRINGS, NUMBERS, MIXED):
         return Profile(typed=TEXT if is_finer_than_microseconds(values) else portable_type(field.type))
+    if field.metadata in (NUMBERS, MIXED) and (
+        is_number(slot.column.type) or (slot.is_open and field.metadata == NUMBERS)
+    ):
+        # They are read the same under every spelling, and are evidence for none.
+        found = profile(values, [DECIMAL_POINT])
+        fits = dict.fromkeys(slot.families.numbers if found.fits else (), found.fit(DECIMAL_POINT))
+        return replace(found, fits=fits, signs=found.signs - {".", ",", "plus"})
     if not slot.is_open:
         return Profile() if slot.column.type == TEXT and not slot.column.native else profile(values, slot.family)
-    return profile(values, slot.families.dates if field.metadata == STRINGS else list(chain(*slot.families.in_order())))
+    return profile(values, slot.families.dates if field.metadata != UNTYPED else list(chain(*slot.families.in_order())))
 
 
 def _survey(shape: Shape, chunk: Chunk) -> Survey:
