@@ -10,19 +10,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from loadbay.core.buffers import Mask, Positions, to_mask
+from loadbay.core.buffers import Mask, Positions, text_buffers, to_mask
 from loadbay.core.errors import DataError
 from loadbay.core.steps import Reject
 from loadbay.definitions.files import FileFormat
 from loadbay.formats import margins
 from loadbay.formats.chunks import MAX_RECORD_BYTES, PIECE_BYTES, UNTYPED, Chunk, Piece
-from loadbay.formats.layout import STAND_IN, Layout, find_layout, given_syntax, split_cells
+from loadbay.formats.layout import STAND_IN, Layout, find_layout, fits, given_syntax, split_cells
 from loadbay.formats.records import Records
 from loadbay.formats.streams import not_utf8
 
-_FOOTER_RECORDS = 50
 _LINE_END = re.compile(rb"[\r\n]")
-_LABELLED = re.compile(rb'"?([#*]|%b|\w+:|\w+ \w+)' % margins.TOTAL.encode(), re.IGNORECASE)
 
 
 class DelimitedReader:
@@ -64,14 +62,10 @@ class DelimitedReader:
                     )
 
     def _parser(self, head: bytes, source: str) -> "_Parser | None":
-        last = self._last
-        if last and last.layout.header and last.layout.top.endswith(b"\n") and head.startswith(last.layout.top):
-            return last
-        layout = find_layout(source, head, self._format, self._width)
-        parser = _Parser(layout, self._format.skip_footer, self._long_delimiter) if layout else None
-        if layout and layout.body.kinds:
-            self._last = parser
-        return parser
+        if not (self._last and fits(self._last.layout, head)):
+            layout = find_layout(source, head, self._format, self._width)
+            self._last = _Parser(layout, self._format.skip_footer, self._long_delimiter) if layout else None
+        return self._last
 
     def _one_byte_syntax(self, data: bytes) -> bytes:
         if self._long_delimiter:
@@ -101,7 +95,7 @@ class _Parser:
         if rows is None:
             mended, dropped, rejects = self._mend(source, records, length)
             rows = self._read_mended(source, records, length, mended)
-        blank = _blank_rows(rows)
+        blank = _blank_rows(rows, quotes_all=self.layout.quotes_all)
         if skipped := len(dropped) - len(rejects) + (0 if blank is None else int(blank.sum())):
             notes = [*notes, f"{source}: skipped {skipped} row{'s' * (skipped != 1)}, blank or repeating the header."]
 
@@ -119,6 +113,7 @@ class _Parser:
             {**self.layout.dialect, "quotes_all": self.layout.quotes_all},
             rejects,
             notes,
+            header=self._header,
         )
 
     def _read_if_regular(self, records: Records, length: int) -> pa.RecordBatch | None:
@@ -203,10 +198,9 @@ class _Parser:
             return len(data), []
         end = len(records.ends)
         if count is None:
-            tail = range(max(end - _FOOTER_RECORDS, 0), end)
-            first = end - margins.count_footer(
-                [split_cells(records.text(at), records.syntax) for at in tail], self.layout.body
-            )
+            places = range(max(end - margins.FOOTER_RECORDS, 0), end)
+            tail = [split_cells(records.text(at), records.syntax) for at in places]
+            first = end - margins.count_footer(tail, margins.Body.of(tail))
             # What follows an open quote is of unknown length, so it cannot pass for a note.
             first = end if records.open_quote is not None else first
         else:
@@ -216,11 +210,10 @@ class _Parser:
         return int(records.starts[first]) if first < end else len(data), [text for text in texts if text]
 
     def _ends_with_a_row(self, data: bytes) -> bool:
-        """A quick look that spares most files the search for a footer."""
-        tail = data[-4096:].rstrip(b"\r\n")
-        line, delimiter = tail[max(tail.rfind(b"\n"), tail.rfind(b"\r")) + 1 :], self.layout.syntax.delimiter
-        filled = line.rstrip(delimiter + b' "').count(delimiter)
-        return filled > 0 and line[:1].isdigit() and not _LABELLED.match(line)
+        tail, syntax = data[-65536:].rstrip(b"\r\n"), self.layout.syntax
+        line = tail[max(tail.rfind(b"\n"), tail.rfind(b"\r")) + 1 :]
+        is_whole = not syntax.quote or line.count(syntax.quote) % 2 == 0
+        return is_whole and not margins.may_end_footer(split_cells(line, syntax))
 
     def _named(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         columns = rows.columns
@@ -235,6 +228,10 @@ class _Parser:
     def _text(self, records: Records, record: int) -> str:
         text = records.text(record)
         return (text.replace(STAND_IN, self.long_delimiter) if self.long_delimiter else text).decode(errors="replace")
+
+    @cached_property
+    def _header(self) -> str:
+        return (self.layout.header or b"").replace(STAND_IN, self.long_delimiter or STAND_IN).decode(errors="replace")
 
     @cached_property
     def _schema(self) -> pa.Schema:
@@ -272,9 +269,13 @@ def _with_last(blocks: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:
     yield held, True
 
 
-def _blank_rows(rows: pa.RecordBatch) -> Mask | None:
+def _blank_rows(rows: pa.RecordBatch, *, quotes_all: bool) -> Mask | None:
     """Return which rows are nothing but separators, or None if there are none."""
-    if not all(column.null_count for column in rows.columns):
+    if quotes_all and rows.num_columns > 1:
+        empty = [np.diff(text_buffers(column)[0]) == 0 for column in rows.columns]
+    elif all(column.null_count for column in rows.columns):
+        empty = [to_mask(column.is_null()) for column in rows.columns]
+    else:
         return None
-    blank = np.logical_and.reduce([to_mask(column.is_null()) for column in rows.columns])
+    blank = np.logical_and.reduce(empty)
     return blank if blank.any() else None

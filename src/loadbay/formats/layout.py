@@ -6,10 +6,12 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from loadbay.core.errors import DataError
 from loadbay.definitions.files import FileFormat
 from loadbay.formats.chunks import MAX_RECORD_BYTES, check_width
-from loadbay.formats.margins import Body, Cells, find_header
+from loadbay.formats.margins import Cells, find_header
 from loadbay.formats.records import Records, Syntax
 from loadbay.formats.streams import not_utf8
 
@@ -34,7 +36,6 @@ class Layout:
     names: tuple[str, ...]
     # The fields that a row must have: trailing separators may come and go.
     least_width: int
-    body: Body
     # Where every value is quoted, "" says no more than an empty field does.
     quotes_all: bool
     titles: tuple[str, ...]
@@ -63,7 +64,7 @@ def find_layout(source: str, head: bytes, format: FileFormat, width: int | None)
     sample = _sample(head[start:])
     if format.delimiter is None:
         syntax = replace(syntax, delimiter=hint[1] if hint else _find_delimiter(sample, syntax))
-    records = Records(sample, syntax, head.count(b"\n", 0, start) + 1)
+    records = Records(sample, syntax, len(Records(head[:start], replace(syntax, quote=None)).breaks) + 1)
     rows = [split_cells(records.text(at), syntax) for at in range(min(len(records.ends), _SAMPLE_RECORDS))]
     if not any(cell.strip() for row in rows for cell in row):
         if len(rows) < _SAMPLE_RECORDS:
@@ -75,7 +76,7 @@ def find_layout(source: str, head: bytes, format: FileFormat, width: int | None)
     at = _header_place(source, rows, format)
     first = 0 if at is None else at + 1
     top = head[: start + (int(records.ends[at]) if at is not None else 0)]
-    below = [row for row in rows[first:] if row]
+    below = [row for row in rows[first:] if row != [""]]
     usual = Counter(map(len, below)).most_common(1)[0][0] if below else 0
     names = [""] * (width or usual) if at is None else _names(source, records, at, rows[at], usual)
     check_width(source, len(names))
@@ -90,11 +91,24 @@ def find_layout(source: str, head: bytes, format: FileFormat, width: int | None)
         None if at is None else records.text(at),
         tuple(names),
         least,
-        Body.of(below),
         first < len(rows) and _quotes_all(records.text(first), rows[first], syntax),
         tuple(delimiter.join(row).strip(delimiter) for row in rows[: at or 0] if any(row)),
         {"format": "csv", "delimiter": delimiter, "header": at is not None, "skip": skip},
     )
+
+
+def fits(layout: Layout, head: bytes) -> bool:
+    """Whether another file has the same top and a first row of the same form."""
+    if not (layout.header and layout.top.endswith(b"\n") and head.startswith(layout.top)):
+        return False
+    record = head[len(layout.top) : max(head.find(b"\n", len(layout.top)), 0)].rstrip(b"\r")
+    if b"\r" in record or (layout.syntax.quote and record.count(layout.syntax.quote) % 2):
+        return False
+    cells = split_cells(record, layout.syntax)
+    # A row that starts blank under a header that does may be a second header line.
+    if len(cells) != len(layout.names) or not (cells[0].strip() or layout.names[0].strip()):
+        return False
+    return _quotes_all(record, cells, layout.syntax) == layout.quotes_all
 
 
 def split_cells(record: bytes, syntax: Syntax) -> Cells:
@@ -119,18 +133,21 @@ def _sample(head: bytes) -> bytes:
 
 
 def _find_delimiter(sample: bytes, syntax: Syntax) -> bytes:
-    def score(delimiter: bytes) -> tuple[bool, int]:
-        """Whether it splits most records and respects their quotes, then how many it splits evenly."""
+    scores: dict[bytes, int] = {}
+    commas = Records(sample, replace(syntax, delimiter=b","))
+    for delimiter in filter(sample.__contains__, DELIMITERS):
         records = Records(sample, replace(syntax, delimiter=delimiter))
-        widths = [width for width in records.widths[:_SAMPLE_RECORDS].tolist() if width]
-        split = Counter(width for width in widths if width > 1)
-        even = max(split.values(), default=0)
-        believable = widths[0] > 1 or even * 2 > len(widths) or (even > 1 and widths[-1] > 1)
-        return even > 0 and believable, even * 2 + (split[widths[0]] == even) - len(records.misclosed) * 2
-
-    scores = {delimiter: score(delimiter) for delimiter in DELIMITERS if delimiter in sample}
-    best = max(scores, key=scores.__getitem__, default=b",")
-    return best if scores.get(best, (False,))[0] else b","
+        places = np.flatnonzero(records.widths[:_SAMPLE_RECORDS])
+        widths = records.widths[places].tolist()
+        for usual, even in Counter(width for width in widths if width > 1).most_common(1):
+            first = widths.index(usual)
+            is_table = even > 1 and widths[first + 1] == usual
+            if widths[0] > 1 or even * 2 > len(widths) or is_table:
+                scores[delimiter] = even * 2 + (first == 0) - len(records.misclosed) * 2
+            # Decimal commas may split more records than the separator does, but they do not split its header.
+            if is_table and commas.widths[commas.record_at(records.starts[places[first]])] == 1:
+                scores[delimiter] += even
+    return max(scores, key=scores.__getitem__, default=b",")
 
 
 def _header_place(source: str, rows: list[Cells], format: FileFormat) -> int | None:

@@ -6,7 +6,9 @@ Nothing is skipped that could be a row. What stays in doubt is read as one, and 
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 
 from loadbay.core.errors import DataError
 
@@ -17,16 +19,25 @@ _KINDS = {
     "whole": re.compile(r"[-+]?\d+"),
     "date": re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{2,4}([T ]\d.*)?"),
     "decimal": re.compile(r"[-+]?[\d.,' \xa0]*\d([eE][-+]?\d+)?"),
+    "time": re.compile(r"\d\d?:\d\d:\d\d"),
+    "boolean": re.compile(r"true|false", re.IGNORECASE),
+    "address": re.compile(r"[\w.+-]+@[\w-]+\.[\w.-]+|https?://\S+"),
 }
 _RULE = re.compile(r"[-_=*~]{3,}")
 _NOTE = re.compile(
-    r"[#*©]|\(?\d+ (rows?|records?|lines)\b|(notes?|sources?|quelle|stand|hinweis|rows|records|count|total)\s*:"
+    r"[#*]+ |©|\(?\d+ (rows?|records?|lines)(\)|\.|$| [a-z]+ed\b| total)"
+    r"|(notes?|sources?|quelle|stand|hinweis|rows|records|count|total|generated|exported|created|printed)\s*:"
     r"|(generated|exported|created|printed|downloaded) (on|at|by|from)\b|end of (file|report|data|export)"
-    r"|copyright\b|total (rows|records)|(row|record) count|page \d",
+    r"|copyright (©|\(c|\d)|total (rows|records)\b|(row|record) count|page \d+( of \d+|/\d+)?$",
     re.IGNORECASE,
 )
-TOTAL = r"(grand )?totals?|sum|summe|gesamt(summe)?"
-_TOTAL = re.compile(rf"({TOTAL}):?", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt(summe)?):?", re.IGNORECASE)
+# What a title has and the name of a column seldom does.
+_TITLE = re.compile(r"^#|:|\d{4}|(\S+ +){3}\S|\b(report|export|list|table|overview|summary|bericht)\b", re.IGNORECASE)
+_MISSING = frozenset(["-", "--", "?", "n/a", "na", "nan", "null", "none", "unknown", "#n/a", "\\n"])
+# How many of a table's last records are searched for a footer.
+FOOTER_RECORDS = 50
+_BODY_CELLS = 2000
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,7 @@ class Body:
     @classmethod
     def of(cls, rows: Sequence[Cells]) -> "Body":
         rows = [row for row in rows if _count(row) > 1] or rows
+        rows = rows[: max(_BODY_CELLS // max([1, *map(len, rows)]), 10)]
         columns = [[_kind(row[at]) if at < len(row) else "" for row in rows] for at in range(_usual_width(rows))]
         kinds = (Counter(filter(None, column)).most_common(1) or [("", 0)] for column in columns)
         return cls(tuple(kind[0][0] for kind in kinds), tuple(all(column[:-1] or column) for column in columns))
@@ -50,8 +62,9 @@ class Body:
 
     def resembles(self, row: Cells) -> list[bool]:
         """For each filled cell over a column of numbers or dates: whether it is of that column's sort."""
-        pairs = zip(map(_kind, row), self.kinds, strict=False)
-        return [_sort(cell) == _sort(kind) for cell, kind in pairs if cell and kind not in ("", "text")]
+        pairs = zip(row, self.kinds, strict=False)
+        typed = ((cell, kind) for cell, kind in pairs if kind not in ("", "text") and not _is_missing(cell))
+        return [_sort(_kind(cell)) == _sort(kind) for cell, kind in typed if cell.strip()]
 
 
 def find_header(source: str, rows: Sequence[Cells]) -> int:
@@ -59,56 +72,93 @@ def find_header(source: str, rows: Sequence[Cells]) -> int:
     width = _usual_width(rows)
     filled = [place for place, row in enumerate(rows) if _count(row)]
     at = next((n for n, place in enumerate(filled) if not _is_title(rows, place, width)), 0)
-    below = [rows[place] for place in filled[at + 1 :]]
-    # Statistics offices put units or periods in a second header line. Both leave the labels' column blank.
-    while len(below) > 1 and not rows[filled[at]][0].strip() and not below[0][0].strip():
-        likeness = Body.of(below[1:]).resembles(below[0])
-        if not likeness or any(likeness):
-            break
+    titles, below = [rows[place] for place in filled[:at]], [rows[place] for place in filled[at + 1 :]]
+    while len(below) > 1 and _continues_header(rows[filled[at]], below):
         at, below = at + 1, below[1:]
-    if _is_data(rows[filled[at]], Body.of(below or [rows[filled[at]]])):
+    place, body = filled[at], Body.of(below)
+    header = rows[place]
+    if _is_data(header, below, body):
         raise DataError(
-            f"{source}: its first row ({', '.join(rows[filled[at]])[:80]}) looks like data, not like column names. "
+            f"{source}: its first row ({', '.join(header)[:80]}) looks like data, not like column names. "
             "Set `header` to false or true, and `skip` to the number of lines above the table."
+            + (" If the table has one column, set `delimiter` to a character that it lacks." if titles else "")
         )
-    return filled[at]
+    top = " ".join(titles[0]).strip() if titles else ""
+    is_apart = " " in top and not _count(rows[place - 1])
+    # Over nothing but text, "name" above "Smith, John" is as likely the header of one column.
+    is_bare = bool(titles) and not (is_apart or body.resembles(header) or _TITLE.search(top))
+    if is_bare or _is_table(titles) or _hides_header(rows[place:], below, width):
+        raise DataError(
+            f"{source}: it is unclear which line holds the column names. Set `skip` to the number of lines above "
+            "them, which may be 0. If the table has one column, also set `delimiter` to a character that it lacks."
+        )
+    return place
+
+
+def may_end_footer(row: Cells) -> bool:
+    """A quick look at the last record, which spares most files the search."""
+    return _used(row) < 2 or bool(_TOTAL.fullmatch(row[0].strip()) or _NOTE.match(row[0].strip()))
 
 
 def count_footer(rows: Sequence[Cells], body: Body) -> int:
     """Return how many of a table's last records are notes, totals or blank."""
     if len(body.kinds) < 2:
         return 0
-    start, footer = len(rows), 0
-    while start and (not any(cell.strip() for cell in rows[start - 1][1:]) or _is_remark(rows[start - 1], body)):
-        start -= 1
-        if _count(rows[start]) and _opens_footer(rows[start], rows[start - 1] if start else None, body):
-            footer = len(rows) - start
-        elif _count(rows[start]) and _kind(rows[start][0]) != "text":
+    footer = 0
+    for at in reversed(range(len(rows))):
+        row = rows[at]
+        if not _count(row):
+            continue
+        if _is_remark(row, rows[:at], body) or (_used(row) == 1 and _opens_footer(row, rows[:at], body)):
+            footer = len(rows) - at
+        elif _used(row) > 1 or _kind(row[0]) != "text" or not _may_continue_note(row, body):
             break
     return footer
 
 
-def _opens_footer(row: Cells, above: Cells | None, body: Body) -> bool:
-    text = row[0].strip()
-    if _RULE.fullmatch(text) or _is_remark(row, body):
+def _opens_footer(row: Cells, above: Sequence[Cells], body: Body) -> bool:
+    text, is_short = row[0].strip(), len(row) < len(body.kinds)
+    words = sum(word.strip(".,:;()").isalpha() for word in text.split())
+    if _RULE.fullmatch(text):
         return True
     if _kind(text) != "text":
         return False
-    is_short, words = len(row) < len(body.kinds), len(text.split())
-    if _NOTE.match(text) and (is_short or body.starts_typed or words > 1):
-        return True
-    if above is not None and not _count(above):
-        return is_short or body.starts_typed or words > 3
-    return not is_short and body.starts_typed and words > 1
+    # Where other rows have nothing but their first value too, so may the last.
+    is_odd = is_short or any(body.filled[1:])
+    if _NOTE.match(text):
+        return is_short or body.starts_typed or (is_odd and (text[0] not in "#*" or words > 3))
+    gaps = [not _count(other) for other in above]
+    is_apart = bool(gaps) and gaps[-1] and sum(gaps) * 3 <= len(gaps) + 3
+    if body.starts_typed:
+        return words > 0 if is_apart else is_odd and not is_short and words > 1
+    return is_apart and is_odd and (words > 6 or (words > 2 and text.endswith(".") and is_short))
 
 
-def _is_remark(row: Cells, body: Body) -> bool:
+def _may_continue_note(row: Cells, body: Body) -> bool:
+    return body.starts_typed or len(row) < len(body.kinds) or len(row[0].split()) > 4
+
+
+def _is_remark(row: Cells, above: Sequence[Cells], body: Body) -> bool:
     """Whether it is a total or a note in several cells, which cannot pass for a row."""
+    text = row[0].strip()
+    if _TOTAL.fullmatch(text):
+        # Among names, "Total" may be a company.
+        return body.starts_typed or any(_adds_up(row, above, at) for at in range(1, len(row)))
     lacking = any(filled and not cell.strip() for cell, filled in zip(row, body.filled, strict=False))
-    is_short = len(row) < len(body.kinds)
-    if _TOTAL.fullmatch(row[0].strip()):
-        return body.starts_typed or lacking or is_short
-    return bool(_NOTE.match(row[0].strip())) and " " in row[0].strip() and (is_short or (lacking and body.starts_typed))
+    is_note = bool(_NOTE.match(text)) and (" " in text or text.endswith(":"))
+    return is_note and (len(row) < len(body.kinds) or (lacking and body.starts_typed))
+
+
+def _adds_up(row: Cells, above: Sequence[Cells], at: int) -> bool:
+    """Whether the cell is the sum of its column, or exceeds it where only the column's end is at hand."""
+    cells = [other[at] for other in above if at < len(other) and _sort(_kind(other[at])) == "number"]
+    for marks in ({ord(","): None}, {ord("."): None, ord(","): "."}) if len(cells) > 1 else ():
+        with suppress(ArithmeticError):
+            total, *values = (Decimal(re.sub(r"['\s]", "", cell).translate(marks)) for cell in (row[at], *cells))
+            is_larger = len(above) >= FOOTER_RECORDS * 0.8 and total > sum(map(abs, values))
+            if any(values) and (total == sum(values) or is_larger):
+                return True
+    return False
 
 
 def _is_title(rows: Sequence[Cells], place: int, width: int) -> bool:
@@ -125,14 +175,57 @@ def _is_title(rows: Sequence[Cells], place: int, width: int) -> bool:
     likeness = Body.of(later[at + 1 :]).resembles(later[at])
     if likeness:
         return not any(likeness) and _count(later[at]) == width
-    return not _count(rows[place + 1]) or row[0].strip().endswith(":") or row[0].startswith("#")
+    is_apart = not _count(rows[place + 1]) and bool(_TITLE.search(" ".join(row)))
+    return is_apart or row[0].strip().endswith(":") or row[0].startswith("#")
 
 
-def _is_data(row: Cells, body: Body) -> bool:
-    likeness = body.resembles(row)
-    kinds = {_kind(cell) for cell in row} - {"", "text"}
-    # Years head the columns of many a table.
-    return bool(likeness) and all(likeness) and kinds != {"year"}
+def _continues_header(header: Cells, below: Sequence[Cells]) -> bool:
+    """Statistics offices put units or periods in a second header line. Both leave the labels' column blank."""
+    if header[0].strip() or below[0][0].strip():
+        return False
+    body = Body.of(below[1:])
+    likeness = body.resembles(below[0])
+    return len(likeness) == _count(below[0]) and not any(likeness) and body.filled[0]
+
+
+def _is_table(titles: Sequence[Cells]) -> bool:
+    """Whether the lines above the header hold rows of their own."""
+    wide = [row for row in titles if _count(row) > 1]
+    if any(_kind(row[0]) not in ("", "text") for row in wide):
+        return True
+    columns = [{_sort(_kind(cell)) for cell in column} for column in zip(*wide[1:], strict=False)]
+    return len(wide) > 2 and {"number"} in columns
+
+
+def _hides_header(rows: Sequence[Cells], below: Sequence[Cells], width: int) -> bool:
+    """Whether the real names may stand under the first of these rows."""
+    if width == 1:
+        text = rows[0][0]
+        is_apart = len(rows) > 1 and not _count(rows[1]) and " " in text.strip()
+        return bool(below and ((is_apart and _TITLE.search(text)) or re.match(r"#.*: ", text)))
+    if len(below) < 3 or below[0] == rows[0] or _count(below[0]) < width or re.search(r"\d", "".join(below[0])):
+        return False
+    likeness = Body.of(below[1:]).resembles(below[0])
+    return len(likeness) > 1 and not any(likeness) and len(set(below[0])) >= width
+
+
+def _is_data(row: Cells, below: Sequence[Cells], body: Body) -> bool:
+    if not below:
+        return any(_kind(cell) not in ("", "text", "year") for cell in row)
+    votes = []
+    for at, (cell, kind) in enumerate(zip(row, body.kinds, strict=False)):
+        if kind not in ("", "text") and cell.strip():
+            # Years head the columns of many a table.
+            is_heading = _kind(cell) == "year" and kind != "year" and at > 0
+            votes.append(None if _is_missing(cell) else _sort(_kind(cell)) == _sort(kind) and not is_heading)
+    if votes:
+        return votes.count(True) >= votes.count(False)
+    columns = zip(row, *(other for other in below if other != row and len(other) >= len(row)), strict=False)
+    return any(name.strip() and values.count(name) > 1 for name, *values in columns)
+
+
+def _is_missing(cell: str) -> bool:
+    return cell.strip().lower() in _MISSING
 
 
 def _usual_width(rows: Sequence[Cells]) -> int:

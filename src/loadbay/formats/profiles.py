@@ -1,5 +1,6 @@
 """What the texts of a column could be: under each spelling, how many are readable and what type they need."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -7,12 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadbay.core.buffers import has_byte, text_buffers
-from loadbay.core.types import TEXT, TIME, TIMESTAMP, TIMESTAMPTZ, common_type, decimal
+from loadbay.core.types import MAX_DIGITS, TEXT, TIME, TIMESTAMP, TIMESTAMPTZ, common_type, decimal
 from loadbay.formats import plain
 from loadbay.formats.spellings import BOOLEAN_WORDS, Booleans, Dates, Numbers, Spelling
 
 # A spelling that reads none of the first values is not tried on the rest.
 _FIRST_VALUES = 64
+_NUMERIC = re.compile(r"[-+−]?[\d.,][-+−\d.,eE]*")
+_WORDS = frozenset(word for pair in BOOLEAN_WORDS for word in pair)
 
 
 @dataclass(frozen=True)
@@ -54,20 +57,36 @@ def profile(text: pa.Array, spellings: Sequence[Spelling]) -> Profile:
     distinct = text.unique()
     signs = {""} if distinct.index("").as_py() >= 0 else set()
     values = plain.trimmed(distinct).drop_null()
-    fits = {}
-    for spelling in spellings if len(values) else ():
-        fit = _fit(values[:_FIRST_VALUES], spelling, signs)
+    first, fits = values[:_FIRST_VALUES].to_pylist(), {}
+    # Without any mark, every spelling of numbers reads the same.
+    is_bare, numbers = plain.has_only_digits(values, MAX_DIGITS) and not has_byte(values, ord(".")), None
+    for spelling in spellings:
+        if not _may_read(first, spelling):
+            continue
+        if is_bare and isinstance(spelling, Numbers):
+            fit = numbers = numbers or _fit(values, spelling, signs)
+        else:
+            fit = _fit(values, spelling, signs)
         if fit.count:
-            fits[spelling] = fit | _fit(values[_FIRST_VALUES:], spelling, signs)
+            fits[spelling] = fit
     if any(isinstance(spelling, Numbers) for spelling in spellings):
         signs |= _number_signs(values if fits else values[:_FIRST_VALUES])
-    spelled = values[:_FIRST_VALUES].filter(pc.match_substring_regex(values[:_FIRST_VALUES], r"\d[^\d]\d"))
-    return Profile(len(values), fits, frozenset(signs), example=spelled[0].as_py() if len(spelled) else "")
+    example = next((value for value in first if re.search(r"\d\D\d", value)), "")
+    return Profile(len(values), fits, frozenset(signs), example=example)
+
+
+def _may_read(values: list[str], spelling: Spelling) -> bool:
+    """A rough look at a few values. In a wide file, Arrow's cost per call would outweigh the rows."""
+    if isinstance(spelling, Numbers):
+        marks = dict.fromkeys(map(ord, spelling.thousands))
+        return any(_NUMERIC.fullmatch(value.translate(marks)) for value in values)
+    if isinstance(spelling, Booleans):
+        return any(value.lower() in _WORDS for value in values)
+    pattern = rf"\d{{4}}-.*|{spelling.regex}" if isinstance(spelling, Dates) else r"\d\d:\d\d:.*"
+    return any(map(re.compile(pattern, re.IGNORECASE).fullmatch, values))
 
 
 def _fit(values: pa.Array, spelling: Spelling, signs: set[str]) -> Fit:
-    if not len(values):
-        return Fit()
     if isinstance(spelling, Numbers):
         return _number_fit(values, spelling, signs)
     if isinstance(spelling, Dates):
@@ -83,7 +102,7 @@ def _fit(values: pa.Array, spelling: Spelling, signs: set[str]) -> Fit:
 
 def is_boolean(found: Profile) -> bool:
     """Whether its words are surely booleans: "NO" alone may be Norway, "F" a sex, and 0 and 1 are numbers."""
-    words = found.signs & {word for pair in BOOLEAN_WORDS for word in pair}
+    words = found.signs & _WORDS
     return words <= {"true", "false"} or any(words == set(pair) for pair in BOOLEAN_WORDS if pair != ("1", "0"))
 
 
@@ -128,10 +147,17 @@ def _number_signs(values: pa.Array) -> set[str]:
     return signs
 
 
+def _plain_moment(values: pa.Array) -> pa.DataType | None:
+    # A cast that fails is slow, so each is tried on one value first.
+    for type in (pa.date32(), TIMESTAMP, TIMESTAMPTZ):
+        if plain.parse_quickly(values[:1], type) is not None and plain.parse_quickly(values, type) is not None:
+            return type
+    return None
+
+
 def _date_fit(values: pa.Array, spelling: Dates) -> Fit:
-    for type in (pa.date32(), TIMESTAMP, TIMESTAMPTZ) if spelling.admits_plain else ():
-        if plain.parse_quickly(values, type) is not None:
-            return Fit(len(values), type)
+    if spelling.admits_plain and (type := _plain_moment(values)):
+        return Fit(len(values), type)
     text = plain.keep(spelling.respell(values), r"\d{4}-.*").drop_null()
     if len(text):
         text = text.filter(plain.parse(text, TIMESTAMP).is_valid())

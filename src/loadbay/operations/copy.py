@@ -1,5 +1,6 @@
 """One transfer, with no project."""
 
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,16 +19,22 @@ from loadbay.loads.files.one_off import copy_files, preview_files
 def copy(source: object, target: str, *, context: StepContext, **settings: Any) -> StepResult:
     """`source` is a data URI, an Arrow stream or a data frame. `settings` are those of a load of files."""
     with _as_load(source, target, settings) as load:
-        return copy_files(load, context)
+        return copy_files(load, context, _label(source))
 
 
 def preview(source: object, target: str, *, context: StepContext, **settings: Any) -> dict[str, Any]:
     with _as_load(source, target, settings) as load:
-        return preview_files(load, context)
+        return preview_files(load, context, _label(source))
+
+
+def _label(source: object) -> str | None:
+    return None if isinstance(source, str | Path) else f"the {type(source).__name__}"
 
 
 @contextmanager
 def _as_load(source: object, target: str, settings: dict[str, Any]) -> Iterator[FilesLoad]:
+    if re.search(r"(?i)^[^@]*(/|\.(csv|tsv|txt|parquet|jsonl?|xlsx?|gz)$)[^@]*$", target):
+        raise DefinitionError(f'"{target}" is a file, and `copy` writes tables. Name one as table@connection.')
     given = {name: list(value) if name == "key" else value for name, value in settings.items() if value}
     with tempfile.TemporaryDirectory(prefix="loadbay-") as scratch:
         uri = str(source) if isinstance(source, str | Path) else _spooled(source, Path(scratch, "rows"))

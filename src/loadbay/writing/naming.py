@@ -4,38 +4,43 @@ import hashlib
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 
-def column_names(header: Sequence[str], existing: Sequence[str], longest: int) -> list[str]:
+def column_names(
+    header: Sequence[str], existing: Sequence[str], longest: int, origins: Mapping[str, str] | None = None
+) -> list[str]:
     """Return a distinct column for each name: an existing one where it matches, otherwise a name to add.
 
-    The answer depends only on the table, so it stays put when a later file reorders or recases its header.
+    The answer depends only on the table and its `origins`, so it stays put when a later file reorders or recases
+    its header.
     """
-    wanted = [_cleaned(name) or f"column_{place}" for place, name in enumerate(header, 1)]
+    wanted, origins = _wanted(header), origins or {}
     chosen: dict[int, str] = {}
-    free = {name: at for at, name in enumerate(existing)}
-    places = {fold(name): at for name, at in free.items()}
+    free = dict.fromkeys(existing)
 
-    def claim(key: Callable[[str], str], suffix: str = "") -> None:
-        index = {key(name): name for name in reversed(free)}
+    def claim(key: Callable[[str], str], labels: Mapping[str, str], suffix: str = "") -> None:
+        index = defaultdict(list)
+        for name in free:
+            if not (suffix and name in origins):
+                index[key(_shortened(labels.get(name, name), longest))].append(name)
         for place, name in enumerate(wanted):
-            found = None if place in chosen else index.get(key(_shortened(name + suffix, longest)))
-            # A numbered column was added after the one that it clashed with.
-            after = places.get(fold(_shortened(name, longest)), len(existing)) if suffix else -1
-            if found is not None and free.get(found, -1) > after:
-                chosen[place] = found
-                del free[found]
+            if place in chosen or (suffix and fold(name) not in repeated):
+                continue
+            if found := index.get(key(_shortened(name + suffix, longest))):
+                chosen[place] = found.pop(0)
+                del free[chosen[place]]
 
-    claim(str)
-    # A name that clashed with another was stored with a number after it.
-    for number in range(2, 2 + len(existing)):
-        if free and len(chosen) < len(wanted) and any(_may_end_with(name, number, longest) for name in free):
-            claim(str, f"_{number}")
-    claim(fold)
-    claim(lambda name: re.sub(r"[\s_]+", "_", fold(name)))
+    for key in (str, fold, lambda name: re.sub(r"[\s_]+", "_", fold(name))):
+        claim(key, origins)
+    claim(fold, {})
+    # In a table made by others, a name that is given twice may have a numbered column waiting.
+    repeated = {fold(wanted[place]) for place in chosen}
+    for number in range(2, 2 + len(wanted) - len(chosen)):
+        if free and any(place not in chosen and fold(name) in repeated for place, name in enumerate(wanted)):
+            claim(fold, {}, f"_{number}")
 
-    taken = set(places)
+    taken = {fold(name) for name in existing}
     later = {fold(name) for name in wanted}
     for place, name in enumerate(wanted):
         if place not in chosen:
@@ -53,9 +58,14 @@ def fold(name: str) -> str:
     return _cleaned(name).lower()
 
 
-def _may_end_with(name: str, number: int, longest: int) -> bool:
-    """A shortened name, which may have lost part of a character, does not show how it ended."""
-    return name.endswith(f"_{number}") or len(name.encode()) > longest - 4
+def new_origins(header: Sequence[str], names: Sequence[str], existing: Sequence[str]) -> dict[str, str]:
+    """Return the header behind each new column whose name does not tell: `a_2` may be itself, or a second `a`."""
+    pairs = zip(names, _wanted(header), strict=True)
+    return {name: own for name, own in pairs if (name != own or re.search(r"_\d+$", name)) and name not in existing}
+
+
+def _wanted(header: Sequence[str]) -> list[str]:
+    return [_cleaned(name) or f"column_{place}" for place, name in enumerate(header, 1)]
 
 
 def _cleaned(name: str) -> str:

@@ -30,7 +30,7 @@ def deliver(tmp_path, target_url):
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    for module in ("formats.streams", "formats.delimited", "loads.files.feed"):
+    for module in ("formats.reader", "formats.delimited", "loads.files.feed"):
         monkeypatch.setattr(f"loadbay.{module}.PIECE_BYTES", 1 << 15)
 
 

@@ -9,13 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from loadbay.core.buffers import Mask, text_buffers
+from loadbay.core.buffers import Mask, text_buffers, to_mask
 from loadbay.core.errors import DataError
 from loadbay.core.steps import Reject
-from loadbay.core.types import TEXT, Column, is_exact_number, portable_type
-from loadbay.formats.chunks import UNTYPED, Chunk
+from loadbay.core.types import TEXT, Column, digits, is_exact_number, is_moment, is_number, portable_type
+from loadbay.formats import plain
+from loadbay.formats.chunks import MIXED, NUMBERS, STRINGS, UNTYPED, Chunk
 from loadbay.formats.profiles import Profile
-from loadbay.formats.spellings import PLAIN, WHOLE_NUMBERS, Spelling
+from loadbay.formats.spellings import PLAIN, WHOLE_NUMBERS, Numbers, Spelling
 from loadbay.loads.files import readings
 from loadbay.loads.files.feed import Input, Part
 from loadbay.loads.files.shape import Shape, Slot
@@ -72,7 +73,7 @@ class Converter:
             tallies.append((file, tally))
             if tally.rows:
                 filled.append((file, chunk, tally))
-        for (_, spellings), run in groupby(filled, lambda part: (part[1].rows.schema, self._spellings(part[1]))):
+        for (_, spellings), run in groupby(filled, lambda part: (_marked(part[1]), self._spellings(part[1]))):
             alike = list(run)
             try:
                 batches.append(self._convert_alike(alike, spellings))
@@ -104,7 +105,8 @@ class Converter:
         columns = {
             name: columns[name] if name in columns else pa.nulls(len(rows), stored.type)
             for name, stored in self.stored.items()
-            if name in spellings
+            # So must an archive's members, or one would replace the partitions of another.
+            if name in spellings or (self.order is not None and not stored.has_default)
         }
         if self.order is not None:
             places = np.repeat([self.order[file] for file, _, _ in parts], [len(chunk.rows) for _, chunk, _ in parts])
@@ -128,7 +130,10 @@ class Converter:
             column = replace(column, assumes_utc=False)
         # Text that came typed was not searched for a decimal mark.
         is_plain = values.type != TEXT or (spelling == WHOLE_NUMBERS and given.metadata != UNTYPED)
+        is_plain |= given.metadata in (NUMBERS, MIXED) and isinstance(spelling, Numbers)
         result, misfits = cast(values, column, PLAIN if is_plain else spelling)
+        if slot.is_inferred and given.metadata == UNTYPED and values.type == TEXT and is_exact_number(column.type):
+            misfits += _codes(values, is_signed=given.name in self.shape.signed or digits(column.type)[1] > 0)
         if self.guess and _surprises(slot, given, values, misfits, spelling):
             raise Surprise
         return result.cast(stored.type) if column.type != stored.type else result, misfits
@@ -150,11 +155,18 @@ class Converter:
         tally.rejects.sort(key=lambda reject: reject.line)
 
 
+def _marked(chunk: Chunk) -> bytes:
+    """Return its schema with the marks of its fields, which a comparison of schemas leaves out."""
+    return bytes(chunk.rows.schema.serialize())
+
+
 def _surprises(slot: Slot, given: pa.Field, values: pa.Array, misfits: list[Misfits], spelling: Spelling) -> bool:
     """Whether a survey could give these values another type or spelling. Mere bad rows change neither."""
     if slot.is_open:
         return bool(values.null_count < len(values))
     is_new = slot.is_inferred and (slot.stored is None or slot.stored.type != slot.column.type)
+    if is_new and values.null_count < len(values) and _is_other_sort(given, slot.column.type):
+        return True
     if given.type != TEXT:
         typed = Profile(typed=portable_type(given.type))
         if slot.is_inferred and readings.widened(slot.checked.type, typed, spelling) != slot.checked.type:
@@ -174,6 +186,21 @@ def _surprises(slot: Slot, given: pa.Field, values: pa.Array, misfits: list[Misf
     if slot.is_inferred:
         return bool(found.fits) or "leading zero" in found.signs
     return any(fit.count > found.fit(spelling).count for fit in found.fits.values())
+
+
+def _codes(text: pa.Array, *, is_signed: bool) -> list[Misfits]:
+    if not _may_be_codes(text):
+        return []
+    rows = to_mask(plain.matches(text, r"\s*(\d+[eE]\d+" + ("" if is_signed else r"|\+\d+") + r")\s*"))
+    reason = "is not a number like the others, and may be a code (declare the type under `columns`)"
+    return [Misfits(rows, reason)] if rows.any() else []
+
+
+def _is_other_sort(given: pa.Field, type: pa.DataType) -> bool:
+    """The string "12" can be cast to a number, though its format says that it is none."""
+    if type == TEXT or given.metadata not in (STRINGS, NUMBERS, MIXED):
+        return False
+    return not ((given.metadata == STRINGS and is_moment(type)) or (given.metadata == NUMBERS and is_number(type)))
 
 
 def _may_be_codes(text: pa.Array) -> bool:

@@ -5,7 +5,7 @@ The files are first read as their first rows suggest. Only if that proves wrong 
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -15,16 +15,22 @@ import pyarrow as pa
 
 from loadbay.core.errors import DataError, DefinitionError
 from loadbay.core.steps import Reject, StepResult
+from loadbay.definitions.problems import suggest
 from loadbay.formats.spellings import PLAIN
 from loadbay.loads.files import surveys
+from loadbay.loads.files.captures import named_partition
 from loadbay.loads.files.conversion import EXTRA_REJECTS, Converter, Guess, Surprise, Tally
 from loadbay.loads.files.feed import Feed, Input
+from loadbay.loads.files.ledger import delivery_id
 from loadbay.loads.files.pattern import Capture
 from loadbay.loads.files.settings import Settings
 from loadbay.loads.files.shape import MissingKey, Shape, Survey
 from loadbay.writing.bookkeeping import Stream
 from loadbay.writing.naming import fold
 from loadbay.writing.target import Target, Transaction
+
+
+_REFUSES = " refuses it, so mend the file or the table: "
 
 
 class _Rollback(Exception):
@@ -49,6 +55,9 @@ class Delivery:
         self._context, self._columns = database.context, database.columns(self.target.table)
         names = [column.name for column in self._columns]
         self._feed = Feed(self.settings, self.captures, names, database.longest_name, self.time)
+        self._feed.origins = {
+            name: own for name, own in self.stream.position.get("origins", {}).items() if name in names
+        }
 
     @property
     def failed(self) -> list[Input]:
@@ -64,7 +73,7 @@ class Delivery:
                     tallies = self._write(transaction, files)
                     self.tallies = {file: self.tallies[file] for file in self.failed} | tallies
                     record(transaction)
-                    self._context.keep_rejects([reject for tally in self.tallies.values() for reject in tally.rejects])
+                    self._context.keep_rejects(self._rejects())
                 break
             except _Rollback:
                 continue
@@ -114,6 +123,7 @@ class Delivery:
             return {}
         shape, guess = self.plan(files)
         if shape.spellings:
+            self._notes += _unused_settings(self.settings.columns, shape)
             transaction.evolve([slot.wanted for slot in shape.slots.values()])
         stored = {column.name: column for column in transaction.columns}
         by_fold = {fold(name): name for name in stored}
@@ -126,8 +136,10 @@ class Delivery:
         except Surprise:
             self._survey()
             raise _Rollback from None
-        if transaction.result.rows_deleted and not any(tally.rows for tally in tallies.values()):
-            self._refuse_empty(tallies)
+        if order is not None:
+            self._empty_partitions(transaction, key, tallies)
+        elif transaction.result.rows_deleted and not any(tally.rows for tally in tallies.values()):
+            self._refuse_empty(tallies, str(self.settings.table))
         transaction.advance(transaction.position | shape.position(transaction.columns))
         self._notes += transaction.changes
         return tallies
@@ -152,12 +164,39 @@ class Delivery:
             # A file that failed may have been the one that the table's shape was taken from.
             raise _Rollback
 
-    def _refuse_empty(self, tallies: dict[Input, Tally]) -> None:
+    def _rejects(self) -> list[Reject]:
+        found, headers = [], dict(self._feed.headers)
+        for file, tally in self.tallies.items():
+            id = delivery_id(self.time.isoformat(), file.source)
+            found += [
+                Reject(r.file, r.line, r.column, r.text, r.reason, headers.pop(r.file, None), id) for r in tally.rejects
+            ]
+        return found
+
+    def _empty_partitions(self, transaction: Transaction, key: Sequence[str], tallies: dict[Input, Tally]) -> None:
+        """A file without rows stands for the partition in its name, unless a later file fills that."""
+        columns = [column for column in transaction.columns if column.name in key]
+        if len(columns) < len(key) or all(tally.rows for tally in tallies.values()):
+            return
+        filled = set()
+        for file, tally in reversed(tallies.items()):
+            if (partition := named_partition(columns, self.captures, file.captured)) is None:
+                continue
+            shown = ", ".join(f"{name} {partition[name][0]}" for name in key)
+            if tally.rows:
+                filled.add(shown)
+            elif shown not in filled:
+                before = transaction.result.rows_deleted
+                transaction.delete_matching(partition)
+                if transaction.result.rows_deleted > before:
+                    self._refuse_empty({file: tally}, f"{shown} of {self.settings.table}")
+
+    def _refuse_empty(self, tallies: dict[Input, Tally], what: str) -> None:
         if not self.settings.allow_empty:
             for file, tally in tallies.items():
-                tally.error = (
-                    f"{file.source} has no rows, and would empty {self.settings.table}. Set `allow_empty` if it may."
-                )
+                tally.error = f"{file.source} has no rows, and would empty {what}. Set `allow_empty` if it may."
+                if tally.rejects:
+                    tally.error = f"{describe(tally.rejects[0])}. All its rows are bad, so it would empty {what}."
             self.tallies |= tallies
             raise _Rollback
 
@@ -215,7 +254,12 @@ class Delivery:
         count = bisect_left(range(1, len(files)), True, key=is_refused) + 1
         culprit = files[count - 1]
         self.tallies = {file: self.tallies[file] for file in self.failed}
-        self.tallies[culprit] = Tally(error=f"{culprit.source}: {self.settings.table} refuses it: {errors[count]}")
+        self.tallies[culprit] = Tally(error=f"{culprit.source}: {self.settings.table}{_REFUSES}{errors[count]}")
+
+
+def is_refusal(error: str | None) -> bool:
+    """Whether the database failed the file, so that the fault may be the table's."""
+    return _REFUSES in (error or "")
 
 
 def _add(tally: Tally, part: Tally, limit: int) -> Tally:
@@ -237,6 +281,12 @@ def _too_many(tally: Tally, limit: int) -> str:
 def describe(reject: Reject) -> str:
     column = f', column "{reject.column}"' if reject.column else ""
     return f"{reject.file}, line {reject.line}{column}: {reject.reason}"
+
+
+def _unused_settings(columns: Collection[str], shape: Shape) -> list[str]:
+    names = {fold(name): name for name in shape.slots}
+    unused = [name for name in columns if fold(name) not in names]
+    return [f'`columns` names "{name}", which no file has.{suggest(name, names.values())}' for name in unused]
 
 
 def _decisions(shape: Shape, first: Survey) -> list[str]:

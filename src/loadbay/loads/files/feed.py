@@ -16,9 +16,11 @@ from loadbay.core.types import TEXT, TIMESTAMPTZ
 from loadbay.definitions.files import ColumnSettings
 from loadbay.formats.chunks import PIECE_BYTES, UNTYPED, Chunk, Piece
 from loadbay.formats.reader import Reader
+from loadbay.loads.files.captures import check_dates
+from loadbay.loads.files.mending import header_of
 from loadbay.loads.files.pattern import Capture
 from loadbay.loads.files.settings import Settings
-from loadbay.writing.naming import column_names, fold
+from loadbay.writing.naming import column_names, fold, new_origins
 
 LINEAGE = (pa.field("_file", TEXT), pa.field("_line", pa.int64()), pa.field("_loaded_at", TIMESTAMPTZ))
 THREADS = max(min(pa.cpu_count(), 4), 2)
@@ -52,13 +54,17 @@ class Feed:
         self.settings, self._captures, self._time = settings, captures, time
         self._existing, self._longest = list(existing), longest_name
         self._known = list(existing)
+        # The header behind each numbered or shortened column. It is kept with the stream.
+        self.origins: dict[str, str] = {}
         self._schemas: dict[tuple[bytes, bool], tuple[pa.Schema, list[int]]] = {}
         self._lock = threading.Lock()
+        # By source, for its rejects.
+        self.headers: dict[str, str | None] = {}
         self._fields = [field for field in settings.fields if field.constant is None]
         self._constants = {field.name: field.constant for field in settings.fields if field.constant is not None}
-        self._added = [
-            pa.field(name, TEXT, metadata=UNTYPED) for name in (*self._constants, *(c.name for c in captures))
-        ]
+        self._added = [pa.field(name, TEXT, metadata=UNTYPED) for name in self._constants]
+        # One name is no evidence for a type: shop 12 may be followed by shop 12b.
+        self._added += [pa.field(c.name, TEXT, metadata=UNTYPED if c.date_format else None) for c in captures]
         self._added += LINEAGE if settings.lineage else ()
         self._settings = {fold(c.name): ColumnSettings(date_format=c.date_format) for c in captures if c.date_format}
         self._settings |= {fold(name): own for name, own in settings.columns.items()}
@@ -103,6 +109,7 @@ class Feed:
         reader = Reader(self.settings.format, len(self._fields) or None)
         for file in files:
             try:
+                check_dates(file.source, self._captures, file.captured)
                 for piece in reader.pieces(file.path, file.source):
                     if skip(file):
                         break
@@ -121,6 +128,7 @@ class Feed:
 
     def _labelled(self, file: Input, piece: Piece) -> Chunk:
         chunk = piece.parse()
+        self.headers[chunk.source] = header_of(chunk, self.settings.format)
         schema, places = self._schema(chunk)
         rows, count = chunk.rows, len(chunk.rows)
         columns = rows.columns
@@ -160,7 +168,8 @@ class Feed:
                 wanted = [added.name for added in self._added] + [
                     header[place] or f"column_{place + 1}" for place in places
                 ]
-                names = column_names(wanted, self._known, self._longest)
+                names = column_names(wanted, self._known, self._longest, self.origins)
+                self.origins |= new_origins(wanted, names, self._known)
                 self._known += [name for name in names if name not in self._known]
                 names = names[len(self._added) :] + names[: len(self._added)]
                 self._schemas[key] = pa.schema(map(pa.Field.with_name, fields, names)), places

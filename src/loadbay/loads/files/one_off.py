@@ -1,22 +1,26 @@
 """Loads files once, as `copy` does: all or none, with no ledger, and without touching them."""
 
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from loadbay.connectors import open_database
+from loadbay.connectors.database import Database
+from loadbay.core.environment import DEFAULT_CONNECTION, Connection
 from loadbay.core.errors import DataError, DefinitionError, UnavailableError
 from loadbay.core.globs import natural_order
 from loadbay.core.steps import StepContext, StepResult
 from loadbay.core.types import type_name
 from loadbay.definitions.files import FilesLoad
+from loadbay.formats.spellings import Dates, Numbers, Spelling
 from loadbay.loads.files.delivery import Delivery
 from loadbay.loads.files.feed import Input
 from loadbay.loads.files.folder import select
 from loadbay.loads.files.ledger import FEED
+from loadbay.loads.files.overlap import outcomes
 from loadbay.loads.files.pattern import Capture
 from loadbay.loads.files.settings import settings_of
 from loadbay.writing.casts import as_text
@@ -25,16 +29,17 @@ from loadbay.writing.target import Target
 _PREVIEW_ROWS = 10
 
 
-def copy_files(load: FilesLoad, context: StepContext) -> StepResult:
-    with _delivery(load, context, create=True) as delivery:
+def copy_files(load: FilesLoad, context: StepContext, label: str | None = None) -> StepResult:
+    """`label` stands for the source in messages, where its path would mean nothing."""
+    with _delivery(load, context, label, create=True) as delivery:
         result = delivery.commit(lambda _: None)
     if errors := [tally.error for tally in delivery.tallies.values() if tally.error]:
         raise DataError("\n".join([*errors[:5], "Nothing was loaded."]))
     return result
 
 
-def preview_files(load: FilesLoad, context: StepContext) -> dict[str, Any]:
-    with _delivery(load, context, create=False) as delivery:
+def preview_files(load: FilesLoad, context: StepContext, label: str | None = None) -> dict[str, Any]:
+    with _delivery(load, context, label, create=False) as delivery:
         shape, first = delivery.preview(_PREVIEW_ROWS)
     dialect, rows = first or ({}, None)
     spellings = next(iter(shape.spellings.values()), {})
@@ -42,7 +47,7 @@ def preview_files(load: FilesLoad, context: StepContext) -> dict[str, Any]:
     columns = [as_text(column).to_pylist() for column in rows.columns] if rows is not None else []
     return {
         "files": [file.source for file in delivery.files],
-        "dialect": {name: value for name, value in dialect.items() if name != "quotes_all"},
+        "dialect": {name: value for name, value in dialect.items() if name != "quotes_all"} | _marks(spellings),
         "columns": [
             {"name": name, "type": type_name(shape.slots[name].wanted.type), "spelling": spellings[name].name}
             for name in names
@@ -51,13 +56,41 @@ def preview_files(load: FilesLoad, context: StepContext) -> dict[str, Any]:
     }
 
 
+def _marks(spellings: Mapping[str, Spelling]) -> dict[str, str]:
+    """Return the decimal marks and forms of dates that the columns showed."""
+    found = {
+        "decimal": [each.decimal for each in spellings.values() if isinstance(each, Numbers) and each.decimal],
+        "dates": [each.name.removeprefix("dates ") for each in spellings.values() if isinstance(each, Dates)],
+    }
+    return {key: " and ".join(dict.fromkeys(names)) for key, names in found.items() if names}
+
+
 @contextmanager
-def _delivery(load: FilesLoad, context: StepContext, *, create: bool) -> Iterator[Delivery]:
+def _database(connection: Connection, context: StepContext, scratch: Path, *, create: bool) -> Iterator[Database]:
+    """A look at a file does not wait for the default connection, which its user may never have meant to use."""
+    with ExitStack() as stack:
+        is_optional = not create and connection.name == DEFAULT_CONNECTION
+        if is_optional:
+            connection = replace(connection, options={**connection.options, "lock_wait": "1s"})
+        try:
+            database = stack.enter_context(open_database(connection, context, create=create))
+        except UnavailableError as error:
+            if not is_optional:
+                raise
+            context.log("warning", f"{error} The types shown are those of a new table.")
+            absent = Connection(connection.name, f"duckdb:///{scratch}/absent.duckdb")
+            database = stack.enter_context(open_database(absent, context, create=False))
+        yield database
+
+
+@contextmanager
+def _delivery(load: FilesLoad, context: StepContext, label: str | None, *, create: bool) -> Iterator[Delivery]:
     settings = replace(settings_of(load, context.environment), is_whole=True)
     with tempfile.TemporaryDirectory(prefix="loadbay-") as scratch:
         try:
             files, captures = _inputs(load, context, Path(scratch))
-            with open_database(settings.connection, context, create=create) as database:
+            files = [replace(file, source=label or file.source) for file in files]
+            with _database(settings.connection, context, Path(scratch), create=create) as database:
                 target = Target(database, settings.table, FEED)
                 with database.guard(target.table) if create else nullcontext():
                     if create and load.mode is None and not load.format.descfile and database.columns(target.table):
@@ -75,9 +108,8 @@ def _inputs(load: FilesLoad, context: StepContext, scratch: Path) -> tuple[list[
     if not entries:
         raise DefinitionError(f"No file matches {load.source}.")
     files = []
-    for entry in sorted(entries, key=lambda entry: natural_order(entry.path)):
+    entries.sort(key=lambda entry: natural_order(entry.path))
+    for entry, fetch in outcomes(lambda entry: store.fetch(entry, scratch), entries, overlap=store.is_remote):
         name = entry.path[len(root) + 1 :]
-        files.append(
-            Input(store.address(entry.path), name, store.fetch(entry, scratch), entry.size, pattern.captured(name))
-        )
+        files.append(Input(store.address(entry.path), name, fetch(), entry.size, pattern.captured(name)))
     return files, pattern.captures

@@ -102,11 +102,16 @@ def fitting_family(found: Profile, families: Families) -> Family | None:
         if found.fit(best(found, family)[0]).count < found.count:
             continue
         # +49 and 192.168.100.200 are no quantities.
-        is_code = "groups" in found.signs or ("plus" in found.signs and not found.signs & {".", ",", "-"})
+        is_code = "groups" in found.signs or ("plus" in found.signs and not is_signed(found))
         if (family == families.numbers and is_code) or (family == (BOOLEANS,) and not is_boolean(found)):
             continue
         return family
     return None
+
+
+def is_signed(found: Profile) -> bool:
+    """Whether its plus signs are those of quantities."""
+    return bool(found.fits) and "plus" in found.signs and bool(found.signs & {".", ",", "-"})
 
 
 def first_type(found: Profile, spelling: Spelling) -> pa.DataType:

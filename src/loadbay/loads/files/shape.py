@@ -80,11 +80,13 @@ class Shape:
     texts: set[str] = field(default_factory=set)
     # Whether a column became text only because its spelling is unclear.
     has_doubts: bool = False
+    # Columns whose numbers have shown both signs, so that +49 is no telephone prefix there.
+    signed: set[str] = field(default_factory=set)
 
     @classmethod
     def of_table(cls, feed: Feed, columns: list[Column], position: Mapping[str, Any], *, holds_nested: bool) -> "Shape":
         remembered = {delimiter: dict(names) for delimiter, names in position.get("spellings", {}).items()}
-        shape = cls(feed, holds_nested, {}, remembered)
+        shape = cls(feed, holds_nested, {}, remembered, signed=set(position.get("signed", ())))
         for column in columns:
             # A column that someone has retyped since is theirs now.
             guess = position.get("inferred", {}).get(column.name)
@@ -100,7 +102,9 @@ class Shape:
         """Return what the stream must remember, given the table's columns as they now are."""
         slots = [(column, self.slots[column.name]) for column in stored if column.name in self.slots]
         inferred = {c.name: _UNDECIDED if slot.is_open else type_name(c.type) for c, slot in slots if slot.is_inferred}
-        return {"is_filled": bool(stored), "inferred": inferred, "spellings": self.remembered}
+        origins = {column.name: self.feed.origins[column.name] for column in stored if column.name in self.feed.origins}
+        kept = {"inferred": inferred, "spellings": self.remembered, "origins": origins, "signed": sorted(self.signed)}
+        return {"is_filled": bool(stored), **kept}
 
     def slot(self, name: str) -> Slot:
         return self.slots.get(name) or self.new_slot(Column(name, pa.null()), None, True)
@@ -148,6 +152,7 @@ class Shape:
                 hints = Hints(delimiter, decimal, remembered.get(name))
                 slots[name], chosen[name] = self._read(survey.source, self.slot(name), found, hints)
         self.slots |= slots
+        self.signed |= {name for name in slots if readings.is_signed(survey.profiles[name])}
         self.spellings[survey.source] = chosen
         for name, spelling in chosen.items():
             if spelling != slots[name].family[0] and remembered.get(name) != spelling.name:
