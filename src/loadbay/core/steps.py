@@ -1,13 +1,15 @@
 """A step is `run(spec, context) -> result`. These are the three."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal
 
 from loadbay.core.environment import Environment
 from loadbay.core.errors import CanceledError
+from loadbay.core.sessions import Sessions
 
 Level = Literal["debug", "info", "warning", "error"]
 # Stands between the name of an archive and that of a member.
@@ -19,6 +21,10 @@ class RunOptions:
     """What the person or schedule that started an execution asked for."""
 
     full: bool = False
+    params: Mapping[str, str] = field(default_factory=dict)
+    # When the first execution of a chain of resumes started, and the moment that its data stands for.
+    load_time: datetime | None = None
+    effective_time: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,17 @@ class StepSpec:
     load: str
     kind: str
     definition: dict[str, Any]
-    options: RunOptions = RunOptions()
+    options: RunOptions = field(default_factory=RunOptions)
+    # What only this step of the load needs to know.
+    detail: dict[str, Any] = field(default_factory=dict)
+    # The steps of the same load that must have succeeded first.
+    after: tuple[str, ...] = ()
+    # Among the ready steps of one load, the highest goes first.
+    priority: int = 0
+    # The connections that it uses, by name or URL as written.
+    connections: tuple[str, ...] = ()
+    # False if doing it twice could do harm, so that only a person may start it again after it was cut off.
+    is_repeatable: bool = True
 
 
 @dataclass
@@ -40,6 +56,7 @@ class StepResult:
     rows_updated: int = 0
     rows_deleted: int = 0
     rows_rejected: int = 0
+    rows_warned: int = 0
     message: str | None = None
     error: str | None = None
     # Whether it left work that another try may do, even if nothing new has come.
@@ -50,6 +67,7 @@ class StepResult:
         self.rows_updated += other.rows_updated
         self.rows_deleted += other.rows_deleted
         self.rows_rejected += other.rows_rejected
+        self.rows_warned += other.rows_warned
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +101,8 @@ class StepContext:
     progress: Callable[[int, float | None], None] = _ignore
     # Stores rejects outside the target's transaction, so that a rollback keeps them.
     keep_rejects: Callable[[Sequence[Reject]], None] = _ignore
+    # None where each connection ends with its use.
+    sessions: Sessions | None = None
     _canceled: threading.Event = field(default_factory=threading.Event, init=False)
     _interrupts: list[Callable[[], None]] = field(default_factory=list, init=False)
 

@@ -8,10 +8,14 @@ from typing import Any, Protocol, runtime_checkable
 
 from loadbay.core.environment import Environment
 from loadbay.core.steps import RunOptions, StepContext, StepResult, StepSpec
+from loadbay.core.touches import Touches
 
 
 class Kind(Protocol):
     """`load` is the kind's own record from `definitions`."""
+
+    def touches(self, load: Any, environment: Environment) -> Touches:
+        """Say what the load reads and writes, connecting to nothing."""
 
     def steps(self, name: str, load: Any, options: RunOptions, environment: Environment) -> list[StepSpec]:
         """Expand a load into its steps."""

@@ -18,6 +18,7 @@ from loadbay.definitions.project import ProjectDefinition, parse_load
 from loadbay.definitions.project_file import find_project_file
 from loadbay.definitions.schedules import Schedule
 from loadbay.definitions.statements import CreateLoad, DropLoad, DropSchemaLoads, parse_statements
+from loadbay.loads import kind_of
 from loadbay.operations.project import ProjectHandle
 from loadbay.operations.sql import SqlResult
 
@@ -94,6 +95,8 @@ def _check(create: CreateLoad, scope: _Scope) -> None:
         raise DefinitionError("\n".join(map(str, mistakes)))
     if str(create.table) in scope.file.loads:
         raise _owned_by_file(str(create.table), scope.environment.root)
+    if problems := kind_of(create.load.kind).check(create.load, scope.environment, offline=True):
+        raise DefinitionError("\n".join(problems))
     overwrites = False
     if (descfile := create.load.format.descfile) is not None:
         from loadbay.loads.files.settings import read_description

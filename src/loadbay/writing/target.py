@@ -144,10 +144,11 @@ class Transaction:
 
     def _retype(self, old: Column, new: Column) -> None:
         change = f'"{new.name}" of {self.table} from {type_name(old.type)} to {type_name(new.type)}'
+        advice = "Drop what depends on the column, or change its type yourself."
         try:
             self.database.retype(self.table, old, replace(new, native=None))
         except (DataError, DefinitionError) as error:
-            raise DataError(f"the column must widen, {change}, and the database refuses: {error}") from error
+            raise DataError(f"the column must widen, {change}, and the database refuses: {error}. {advice}") from error
         self.changes.append(f"Widened the column {change}.")
 
     def _definition(self, column: Column) -> str:

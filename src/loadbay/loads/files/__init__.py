@@ -3,31 +3,46 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 from loadbay.core.environment import Environment
 from loadbay.core.steps import RunOptions, StepContext, StepResult, StepSpec
+from loadbay.core.touches import Tables, Touches
 from loadbay.definitions.files import FilesLoad
 from loadbay.loads import Waiting
 from loadbay.loads.files.folder import CLAIMED, DropFolder
-from loadbay.loads.files.settings import settings_of
+from loadbay.loads.files.settings import settings_of, target_uri
 
 # Files that replace a table together seldom arrive in the same instant.
 QUIET_BEFORE_REPLACE = 2.0
+# A run waits for remote files that settle within this time. The others are left to a later run.
+LONGEST_WAIT = 120.0
 
 
 class Files:
     def __init__(self) -> None:
         # By folder: the files last seen there, and since when.
         self._seen: dict[str, tuple[int, float]] = {}
+        # The sources that a scheduler looks at, with the stamps of the local files that it found complete.
+        self._scheduled: dict[tuple[Path, str], frozenset[str]] = {}
+
+    def touches(self, load: FilesLoad, environment: Environment) -> Touches:
+        table, connection = target_uri(load, environment)
+        return Touches(writes=frozenset([Tables.on(connection, table, environment)]))
 
     def steps(self, name: str, load: FilesLoad, options: RunOptions, environment: Environment) -> list[StepSpec]:
-        return [StepSpec(name, name, load.kind, load.plain(), options)]
+        used = {uri.connection for uri in load.uris().values()}
+        return [StepSpec(name, name, load.kind, load.plain(), options, connections=tuple(filter(None, used)))]
 
     def run(self, spec: StepSpec, context: StepContext) -> StepResult:
         from loadbay.loads.files.intake import intake_of
 
-        with intake_of(FilesLoad.model_validate(spec.definition), context, full=spec.options.full) as intake:
+        load = FilesLoad.model_validate(spec.definition)
+        # A scheduler does the waiting itself.
+        if (context.environment.root, load.source) not in self._scheduled:
+            _let_settle(DropFolder(load, context.environment), context)
+        with intake_of(load, context, full=spec.options.full) as intake:
             return intake.run()
 
     def explain(self, spec: StepSpec, environment: Environment) -> dict[str, Any]:
@@ -43,8 +58,11 @@ class Files:
         return problems(load, environment, offline=offline)
 
     def waiting(self, load: FilesLoad, environment: Environment) -> Waiting:
-        folder = DropFolder(load, environment)
-        listing = folder.listing()
+        folder, source = DropFolder(load, environment), (environment.root, load.source)
+        listing = folder.glance(self._scheduled.setdefault(source, frozenset()))
+        # Only for files that stay: one that was open at its pass must be seen to close.
+        if not folder.store.is_remote and load.postload_action == "none":
+            self._scheduled[source] = frozenset(file.entry.stamp for file in listing.ready)
         look_again = min(listing.unsettled.values(), default=None)
         if not listing.ready:
             return Waiting(None, look_again)
@@ -70,6 +88,15 @@ class Files:
             with folder.reachable():
                 stack.enter_context(folder.store.watch(folder.root, folder.pattern.depth, changed))
             yield
+
+
+def _let_settle(folder: DropFolder, context: StepContext) -> None:
+    """Watch new remote files once, before the target is opened. One that changes meanwhile stays for the next run."""
+    if folder.store.is_remote:
+        waits = [wait for wait in folder.listing().unsettled.values() if wait <= LONGEST_WAIT]
+        if waits:
+            context.log("info", f"Watching {folder.address} for {max(waits):.0f} s, to see which files are complete.")
+            context.wait(max(waits))
 
 
 KIND = Files()

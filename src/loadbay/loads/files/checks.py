@@ -1,6 +1,6 @@
 """Finds what would make a file load fail, without moving anything."""
 
-from loadbay.connectors import open_database
+from loadbay.connectors import locate, open_database
 from loadbay.core.environment import Environment
 from loadbay.core.errors import LoadbayError
 from loadbay.core.steps import StepContext
@@ -17,12 +17,15 @@ from loadbay.writing.target import Target
 def problems(load: FilesLoad, environment: Environment, *, offline: bool) -> list[str]:
     found = []
     try:
-        folder = DropFolder(load, environment)
         if not offline:
-            folder.listing()
+            DropFolder(load, environment).listing()
+        elif not locate(load.source, environment)[0].is_remote:
+            DropFolder(load, environment)
     except LoadbayError as error:
         found.append(str(error))
     try:
+        if offline and load.format.descfile and locate(load.format.descfile, environment)[0].is_remote:
+            return found
         settings = settings_of(load, environment)
         for date_format in (None, *(column.date_format for column in settings.columns.values())):
             Families.of(settings.format, date_format)
@@ -36,5 +39,10 @@ def _target_problems(settings: Settings, environment: Environment) -> list[str]:
     with open_database(settings.connection, StepContext(environment), create=False) as database:
         target = Target(database, settings.table, FEED)
         names = {fold(name) for name in Delivery(target, target.stream(), settings, [], []).plan([])[0].slots}
-        unknown = [f'{settings.table} has no column "{name}".' for name in settings.key if fold(name) not in names]
+        declared = [name for name, own in settings.columns.items() if own.type]
+        unknown = [
+            f'{settings.table} has no column "{name}".'
+            for name in (*settings.key, *declared)
+            if fold(name) not in names
+        ]
         return (unknown if names else []) + database.missing_rights(target.table)

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Self
 
 from loadbay.core.crashpoints import crash_point
+from loadbay.core.errors import UnavailableError
 from loadbay.loads.files.feed import Input
 from loadbay.loads.files.folder import Arrival, DropFolder, readable
 from loadbay.loads.files.ledger import digest_of
+from loadbay.loads.files.overlap import outcomes
 
 
 class Changed(Exception):
@@ -34,9 +36,11 @@ class Claims:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for file in self._held:
-            with suppress(OSError):  # A claim that stays is picked up by the next pass.
-                self._folder.release(file)
+        # A claim that stays is picked up by the next pass.
+        with suppress(UnavailableError):
+            for _file, release in outcomes(self._folder.release, list(self._held), overlap=self._folder.store.is_remote):
+                with suppress(OSError):
+                    release()
         self._scratch.cleanup()
 
     def take(self, listed: Arrival) -> Taken | None:

@@ -1,6 +1,6 @@
 """Decides which files go together, which are new, and which must wait. Nothing here touches a folder or a table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from loadbay.loads.files.folder import Arrival, Listing
@@ -59,11 +59,25 @@ def with_held(position: dict[str, Any], folder: str, waiting: list[Arrival], fai
 
 
 def awaited(position: dict[str, Any], folder: str, files: Sequence[Arrival]) -> list[str]:
-    """Return the failed files that these wait for. They wait until as many new ones have come as were bad."""
+    """Return the failed files that these wait for.
+
+    They wait for those names, or for just as many others. More others are the next delivery, which must not join them.
+    """
     held = position.get("held", {}).get(folder, {"files": [], "failed": []})
     marks = set(held["files"])
     waiting = sum(_mark(file) in marks for file in files)
-    return held["failed"] if waiting and len(files) - waiting < len(held["failed"]) else []
+    is_mended = len(files) - waiting == len(held["failed"]) or {file.name for file in files} >= set(held["failed"])
+    return held["failed"] if waiting and not is_mended else []
+
+
+def companions(new: Sequence[Arrival], left: Mapping[Arrival, Line], rewritten: Sequence[Line]) -> list[Arrival]:
+    """Return the files that were left in place and must stay in a table that `new` replaces.
+
+    `rewritten` are the last loads under the new files' names. Only new versions of a delivery's files amend it.
+    """
+    version = max((line.version for line in (*left.values(), *rewritten) if line.outcome == "loaded"), default=0)
+    is_amended = sum(line.version == version for line in rewritten) == len(new)
+    return [file for file, line in left.items() if is_amended and (line.version, line.outcome) == (version, "loaded")]
 
 
 def _bounded(files: list[Arrival]) -> Iterator[list[Arrival]]:

@@ -29,7 +29,6 @@ from loadbay.writing.bookkeeping import Stream
 from loadbay.writing.naming import fold
 from loadbay.writing.target import Target, Transaction
 
-
 _REFUSES = " refuses it, so mend the file or the table: "
 
 

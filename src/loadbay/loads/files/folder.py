@@ -14,6 +14,7 @@ from loadbay.core.globs import has_wildcard, natural_order, split_root
 from loadbay.core.uris import DataUri, is_url, parse_data_uri
 from loadbay.definitions.files import FileAction, FilesLoad, Move
 from loadbay.loads.files.pattern import Pattern
+from loadbay.loads.files.sightings import Sightings
 
 CLAIMED, DONE, FAILED = ".loading", ".done", ".failed"
 
@@ -43,7 +44,7 @@ class DropFolder:
         self.address = self.store.address(self.root)
         actions = (load.postload_action, load.failed_action)
         # A file that is to stay where it is keeps its name throughout, so the folder may be read-only.
-        self.claims = load.preload_action == "rename" and "none" not in actions
+        self.claims = load.preload_action == "rename" and "none" not in actions and self.store.renames
         self._moves = {action.move: self._move_folder(action) for action in actions if isinstance(action, Move)}
         self._description = load.format.descfile and locate(load.format.descfile, environment)[1]
         below = [folder for folder in self._moves.values() if folder.startswith(f"{self.root}/")]
@@ -55,15 +56,23 @@ class DropFolder:
         return readable(name) if self.address == "." else f"{self.address.rstrip('/')}/{readable(name)}"
 
     def wants(self, name: str) -> bool:
-        if name.endswith((DONE, FAILED)) or name.startswith(self._own) or f"{self.root}/{name}" == self._description:
+        if name.endswith((DONE, FAILED)):
+            return self._is_marker(name) and not name.startswith(self._own)
+        if name.startswith(self._own) or f"{self.root}/{name}" == self._description:
             return False
         return self.pattern.matches(name.removesuffix(CLAIMED)) or self._is_marker(name)
 
     def listing(self) -> Listing:
+        listing = self.glance(frozenset())
+        listing.ready.sort(key=lambda file: (not file.is_claimed, file.entry.modified, natural_order(file.name)))
+        return listing
+
+    def glance(self, complete: frozenset[str]) -> Listing:
+        """List in no order. The writers of the local files with these stamps are known to be done."""
         with self.reachable():
             found = self.store.list(self.root, self.pattern.depth, self.wants)
             entries = {entry.path[len(self.root) + 1 :]: entry for entry in found}
-            listing = Listing([], {}, [])
+            listing, unproven = Listing([], {}, []), dict[str, Arrival]()
             for stored, entry in entries.items():
                 name = stored.removesuffix(CLAIMED)
                 if self._is_marker(name):
@@ -71,11 +80,16 @@ class DropFolder:
                 marker = entries.get(self._marker_of(name)) if self._markers else None
                 if self._markers and not marker and name == stored:
                     listing.unmarked.append(name)
-                elif wait := self.store.unsettled_for(entry, self._settle(is_claimed=name != stored)):
+                elif entry.stamp in complete:
+                    listing.ready.append(Arrival(name, entry, name != stored, marker))
+                elif (wait := self.store.unsettled_for(entry, self._settle(is_claimed=name != stored))) is None:
+                    unproven[stored] = Arrival(name, entry, name != stored, marker)
+                elif wait:
                     listing.unsettled[name] = wait
                 else:
                     listing.ready.append(Arrival(name, entry, name != stored, marker))
-        listing.ready.sort(key=lambda file: (not file.is_claimed, file.entry.modified, natural_order(file.name)))
+            if self.store.is_remote:
+                self._add_by_sightings(unproven, listing)
         return listing
 
     def claim(self, file: Arrival) -> Arrival | None:
@@ -83,9 +97,12 @@ class DropFolder:
         if file.is_claimed or not self.claims:
             return file
         path = file.entry.path
-        if not self.is_unchanged(file) or not self.store.rename(path, path + CLAIMED):
+        if not self.is_unchanged(file) or not self.store.rename(file.entry, path + CLAIMED):
             return None
         entry = self.store.entry(path + CLAIMED)
+        if entry and self.store.is_remote and (entry.size, entry.modified) != (file.entry.size, file.entry.modified):
+            self.store.rename(entry, path, contested=True)
+            return None
         return replace(file, entry=entry, is_claimed=True) if entry else None
 
     def release(self, file: Arrival) -> None:
@@ -93,7 +110,7 @@ class DropFolder:
         now = self.store.entry(file.entry.path) if file.is_claimed else None
         # Renaming a file that is being written would make it look as if it had been moved in complete.
         if now and (now == file.entry or self._load.settle is not None):
-            self.store.rename(file.entry.path, f"{self.root}/{file.name}", contested=True)
+            self.store.rename(now, f"{self.root}/{file.name}", contested=True)
 
     def is_unchanged(self, file: Arrival) -> bool:
         return self.store.entry(file.entry.path) == file.entry
@@ -102,9 +119,10 @@ class DropFolder:
         """A writer may have opened it since it was listed, and have written nothing yet."""
         return not self.store.unsettled_for(file.entry, 0) and self.is_unchanged(file)
 
-    def finish(self, file: Arrival, *, failed: bool) -> str:
-        """Apply the action to this version of the file. Say what became of it, if anything."""
+    def finish(self, file: Arrival, *, failed: bool, keep: bool = False) -> str:
+        """Apply the action to this version of the file, and say what became of it. `keep` forbids deleting it."""
         action = self.action(failed=failed)
+        action = "rename" if keep and action == "delete" else action
         if action == "none" or not self.is_unchanged(file):
             self.release(file)
             return ""
@@ -130,9 +148,18 @@ class DropFolder:
         try:
             yield
         except FileNotFoundError:
-            raise UnavailableError(f"The folder {self.address} does not exist. Create it, or mend `from`.") from None
+            raise UnavailableError(f"The folder {self.address} does not exist. Create it, or mend the load's folder.") from None
         except OSError as error:
             raise UnavailableError(f"The folder {self.address} cannot be read: {error}") from None
+
+    def _add_by_sightings(self, files: dict[str, Arrival], listing: Listing) -> None:
+        sightings = Sightings(self._environment.state_dir, f"{self.address} {self._load.source}")
+        entries = {stored: file.entry for stored, file in files.items()}
+        for stored, wait in sightings.waits(entries, self._settle(is_claimed=False)).items():
+            if wait:
+                listing.unsettled[files[stored].name] = wait
+            else:
+                listing.ready.append(files[stored])
 
     def _dispose(self, name: str, entry: Entry, action: FileAction, suffix: str) -> str:
         if isinstance(action, Move):
@@ -140,13 +167,13 @@ class DropFolder:
             self.store.make_folder(posixpath.dirname(stem))
         else:
             stem, extension = f"{self.root}/{name}", suffix
-        if (path := self.store.pin(entry, f"{self.root}/{name}{CLAIMED}")) is None:
+        if (pinned := self.store.pin(entry, f"{self.root}/{name}{CLAIMED}")) is None:
             return ""
         if action == "delete":
-            self.store.delete(path)
+            self.store.delete(pinned)
             return "it was deleted"
         names = (f"{stem}.{number}{extension}" if number > 1 else stem + extension for number in count(1))
-        now = next(to for to in names if self.store.rename(path, to, contested=isinstance(action, Move)))
+        now = next(to for to in names if self.store.rename(pinned, to, contested=isinstance(action, Move)))
         return f"it is now {readable(self.store.address(now))}"
 
     def _move_folder(self, action: Move) -> str:
@@ -162,7 +189,7 @@ class DropFolder:
                 f"The move folder {store.address(path)} must be on the same storage as {self.address}."
             )
         if path.rstrip("/") == self.root:
-            raise DefinitionError(f"The move folder must not be the drop folder {self.address} itself.")
+            raise DefinitionError(f"The move folder must not be the drop folder itself ({self.address}).")
         return path.rstrip("/")
 
     def _settle(self, *, is_claimed: bool) -> float | None:
@@ -193,6 +220,9 @@ def select(source: str, environment: Environment) -> tuple[Store, str, Pattern]:
     own = environment.root.resolve().as_posix() + "/"
     start = own if (path + "/").startswith(own) else ""
     rest = path[len(start) :]
-    is_folder = parse_data_uri(source).path.endswith("/") or (not has_wildcard(rest) and store.is_folder(path))
+    try:
+        is_folder = parse_data_uri(source).path.endswith("/") or (not has_wildcard(rest) and store.is_folder(path))
+    except OSError as error:
+        raise UnavailableError(f"{store.address(path)} cannot be read: {error}") from None
     root, pattern = split_root(f"{rest.rstrip('/')}/*" if is_folder else rest)
     return store, (start + root).rstrip("/"), Pattern(pattern)

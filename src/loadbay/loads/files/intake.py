@@ -16,9 +16,11 @@ from loadbay.definitions.files import FilesLoad
 from loadbay.loads.files import decisions
 from loadbay.loads.files.claims import Changed, Claims, Taken
 from loadbay.loads.files.conversion import Tally
-from loadbay.loads.files.delivery import Delivery
-from loadbay.loads.files.folder import Arrival, DropFolder, Listing
+from loadbay.loads.files.delivery import Delivery, is_refusal
+from loadbay.loads.files.folder import CLAIMED, DONE, FAILED, Arrival, DropFolder, Listing
 from loadbay.loads.files.ledger import FEED, Ledger, Line
+from loadbay.loads.files.overlap import outcomes
+from loadbay.loads.files.pattern import is_finished
 from loadbay.loads.files.report import Report
 from loadbay.loads.files.settings import Settings, settings_of
 from loadbay.writing.bookkeeping import LostSwap, Stream
@@ -49,6 +51,8 @@ class Intake:
             for name in (*listing.unsettled, *listing.unmarked):
                 reason = "is still being written" if name in listing.unsettled else "has no marker yet"
                 self._context.log("info", f"{self._folder.path(name)} {reason}, and waits.")
+            if self._folder.pattern.captures or not listing.ready:
+                self._report.ignored(self._strays())
             for files in decisions.rounds(listing, is_whole=self._settings.is_whole):
                 self._persist_with(files)
         return self._report.result()
@@ -62,7 +66,19 @@ class Intake:
             "mode": self._settings.mode,
             "files": [path(file.name) for file in listing.ready if file not in pending],
             "waiting": [path(name) for name in (*listing.unsettled, *listing.unmarked)],
-        }
+        } | ({"not matching": strays} if (strays := self._strays()) else {})
+
+    def _strays(self) -> list[str]:
+        """Return the files that lie in the folder and that the pattern leaves out."""
+        folder = self._folder
+
+        def is_stray(name: str) -> bool:
+            return not name.endswith((DONE, FAILED, CLAIMED)) and is_finished(name) and not folder.wants(name)
+
+        with folder.reachable():
+            # Only the pattern's own level: below it lie move folders and other loads.
+            found = folder.store.list(folder.root, 0, is_stray) if folder.pattern.depth == 0 else []
+            return sorted(folder.path(entry.path[len(folder.root) + 1 :]) for entry in found)
 
     def _listing(self) -> Listing:
         listing = self._folder.listing()
@@ -74,7 +90,9 @@ class Intake:
         return listing
 
     def _put_away(self, files: list[Arrival]) -> list[Line]:
-        loaded = [line for line in Ledger(self._target, self._stream()).all() if line.outcome == "loaded"]
+        loaded = [
+            line for own in Ledger(self._target, self._stream()).by_path().values() for line in decisions.standing(own)
+        ]
         paths = {self._folder.path(file.name) for file in files}
         gone = [line for line in loaded if line.path not in paths]
         if gone or not self._rebuilds or self._folder.action(failed=False) == "none":
@@ -104,6 +122,9 @@ class Intake:
         new = [file for file in files if file not in pending]
         if not new or self._is_held(stream, new):
             return
+        if self._settings.is_whole and self._folder.action(failed=False) == "none":
+            loads = (decisions.standing(history.get(self._folder.path(file.name), [])) for file in new)
+            new = decisions.companions(new, pending, [lines[-1] for lines in loads if lines]) + new
         with Claims(self._folder) as claims:
             taken = self._take(new, claims)
             lines = self._deliver(taken, stream, history) if taken else {}
@@ -112,10 +133,10 @@ class Intake:
 
     def _take(self, files: list[Arrival], claims: Claims) -> list[Taken]:
         taken = []
-        for file in files:
+        for file, take in outcomes(claims.take, files, overlap=self._folder.store.is_remote):
             self._context.check_canceled()
             try:
-                if each := claims.take(file):
+                if each := take():
                     taken.append(each)
                 elif self._settings.is_whole:
                     raise Changed
@@ -155,6 +176,8 @@ class Intake:
             self._check_at_rest(taken)
             raise UnavailableError(f"The files of {self._folder.address} cannot be read: {error}") from error
         self._report.committed(result, list(lines.values()), twins)
+        if self._settings.mode == "append":
+            self._report.sent_again(list(lines.values()), history)
         return lines
 
     def _duplicates(self, taken: list[Taken], stream: Stream, history: History, twins: list[Line]) -> set[Taken]:
@@ -173,14 +196,19 @@ class Intake:
         return set() if self._settings.is_whole and len(found) < len(taken) else found
 
     def _check_at_rest(self, taken: list[Taken]) -> None:
-        if not all(self._folder.is_at_rest(each.file) for each in taken):
+        checks = outcomes(self._folder.is_at_rest, [each.file for each in taken], overlap=self._folder.store.is_remote)
+        if not all(is_at_rest() for _, is_at_rest in checks):
             raise Changed
 
     def _finish(self, lines: Mapping[Arrival, Line], *, others_wait: bool = False) -> None:
-        for file, line in lines.items():
-            fate = ""
+        def act(file: Arrival) -> str:
+            return self._folder.finish(file, failed=lines[file].outcome == "failed", keep=is_refusal(lines[file].error))
+
+        overlap = self._folder.store.is_remote and self._folder.action(failed=False) != "none"
+        for file, finish in outcomes(act, list(lines), overlap=overlap):
+            fate, line = "", lines[file]
             try:
-                fate = self._folder.finish(file, failed=line.outcome == "failed")
+                fate = finish()
             except FileNotFoundError:
                 pass  # Someone has taken it away since.
             except OSError as error:
@@ -222,8 +250,9 @@ class Intake:
             return False
         if awaited := decisions.awaited(stream.position, self._folder.address, files):
             self._report.complain(
-                f"{self._settings.table} is not replaced: {len(files)} files wait for {', '.join(awaited)}, which "
-                "failed. Deliver that again. To go on without it, deliver an empty file in its place."
+                f"{self._settings.table} is not replaced: the other files wait for {', '.join(awaited)}, which failed. "
+                "Deliver that again, or an empty file under its name to go on without it, or take away the files "
+                "that came with it."
             )
         return bool(awaited)
 

@@ -11,7 +11,9 @@ _CAPTURE = re.compile(r"\$\{(\w+)(?::(.+))?\}")
 # What upload tools call a file that they are still writing, and what is no data in the first place.
 _UNFINISHED = re.compile(
     r"(^|/)(\.|~\$|_SUCCESS$|_temporary/|Thumbs\.db$|desktop\.ini$)"
-    r"|(\.(tmp|temp|part|partial|filepart|crdownload|download|uploading|_COPYING_)|~)$",
+    r"|(\.(tmp|temp|part|partial|filepart|crdownload|download|uploading|_COPYING_)|~)$"
+    # A drop folder may be the project's own.
+    r"|(^|/)loadbay\.ya?ml$|\.(duckdb|wal|sqlite3?|db)(-wal|-shm|-journal)?$",
     re.IGNORECASE,
 )
 

@@ -1,9 +1,10 @@
 """What a pass tells of its files: lines in the log, and the step's result."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from loadbay.core.steps import StepContext, StepResult
+from loadbay.loads.files.decisions import standing
 from loadbay.loads.files.ledger import Line
 
 _SHOWN_ERRORS, _FEW_FILES, _FEW_NAMES = 5, 20, 5
@@ -28,11 +29,21 @@ class Report:
                 continue
             if line.loaded and (twin := first_paths.setdefault(line.digest, line.path)) != line.path:
                 self._log("info", f"{line.path} has the same content as {twin}. It is loaded as a new delivery.")
-            loaded = f"{line.path}: {line.loaded} row{'s' * (line.loaded != 1)} loaded"
+            loaded = f"{line.path}: {line.loaded:,} row{'s' * (line.loaded != 1)} loaded"
             if line.rejected:
-                self._log("warning", f"{loaded}, {line.rejected} rejected.")
+                self._log("warning", f"{loaded}, {line.rejected:,} rejected.")
             elif len(lines) <= _FEW_FILES:
                 self._log("info", f"{loaded}.")
+
+    def sent_again(self, lines: Sequence[Line], history: Mapping[str, list[Line]]) -> None:
+        for line in lines:
+            earlier = standing(history.get(line.path, []))
+            if line.outcome == "loaded" and earlier and earlier[-1].rejected and line.loaded > earlier[-1].rejected:
+                self._log(
+                    "warning",
+                    f"{line.path} was loaded before, less its rejects, and all its rows are now added again. "
+                    "To mend rejects, deliver only the rows that `loadbay rejects --rows` writes.",
+                )
 
     def ignored(self, paths: Sequence[str]) -> None:
         if paths:

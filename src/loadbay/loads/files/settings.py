@@ -43,7 +43,7 @@ def settings_of(load: FilesLoad, environment: Environment) -> Settings:
         format = described.format.model_copy(update=given)
         limit = described.reject_limit if limit is None else limit
     columns = {
-        field.name: ColumnSettings(date_format=field.date_format, null_values=field.null_values)
+        field.name: ColumnSettings(date_format=field.date_format, null_values=_null_values(field, format))
         for field in fields
         if field.name
     }
@@ -67,9 +67,18 @@ def settings_of(load: FilesLoad, environment: Environment) -> Settings:
     )
 
 
+def _null_values(field: FieldLayout, format: FileFormat) -> list[str] | None:
+    return None if field.null_values is None else [*format.null_values, *field.null_values]
+
+
 def target_of(load: FilesLoad, environment: Environment) -> tuple[TableName, Connection]:
+    table, connection = target_uri(load, environment)
+    return table, environment.connection(connection)
+
+
+def target_uri(load: FilesLoad, environment: Environment) -> tuple[TableName, str]:
     uri = parse_data_uri(environment.expand(load.to))
-    return parse_table_name(uri.path), environment.connection(uri.connection or DEFAULT_CONNECTION)
+    return parse_table_name(uri.path), uri.connection or DEFAULT_CONNECTION
 
 
 def read_description(uri: str, environment: Environment) -> Description:

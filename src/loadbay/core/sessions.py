@@ -1,0 +1,29 @@
+"""Idle connections that the steps of one load hand on to each other."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import Any
+
+
+class Sessions:
+    """Whoever makes one closes it when the load ends, so that a DuckDB file is held no longer than it is needed."""
+
+    def __init__(self) -> None:
+        self._idle: dict[Hashable, list[Any]] = defaultdict(list)
+        self._lock = threading.Lock()
+
+    def take(self, key: Hashable) -> Any | None:
+        with self._lock:
+            return self._idle[key].pop() if self._idle[key] else None
+
+    def give_back(self, key: Hashable, session: Any) -> None:
+        with self._lock:
+            self._idle[key].append(session)
+
+    def close(self) -> None:
+        with self._lock:
+            idle, self._idle = self._idle, defaultdict(list)
+        for sessions in idle.values():
+            for session in sessions:
+                session.close()
