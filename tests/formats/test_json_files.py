@@ -57,6 +57,7 @@ def test_numbers_have_a_decimal_point_whatever_the_settings_say(tmp_path, format
         LINES,
         "\ufeff\r\n" + LINES.replace("\n", "\r\n\r\n"),
         LINES.encode("utf-16"),
+        LINES.replace("\n", "\r"),
         json.dumps(RECORDS),
         json.dumps(RECORDS, indent=2),
         "\n".join(json.dumps(record, indent=2) for record in RECORDS),

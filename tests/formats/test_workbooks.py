@@ -100,6 +100,10 @@ def test_a_far_corner_is_refused_before_memory_is_taken(tmp_path):
     assert "limit is 50,000,000 cells" in Loaded(tmp_path, "f.xlsx", file.getvalue()).error
 
 
+def test_one_long_string_in_many_cells_is_refused(tmp_path):
+    assert "limit of 2 GB" in Loaded(tmp_path, "f.xlsx", xlsx(S=[["x" * 32_000] * 10] * 7000)).error
+
+
 def test_a_missing_extra_is_named_and_the_file_waits(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "python_calamine", None)

@@ -16,7 +16,7 @@ PIECE_BYTES = 4 << 20
 MAX_RECORD_BYTES = 64 << 20
 MAX_COLUMNS = 4096
 MAX_DEPTH = 200
-MAX_CELLS = 50_000_000
+MAX_CELLS, MAX_SHEET_TEXT_BYTES = 50_000_000, 2 << 30
 # A packed file may always grow to the first, and past it to so many times its size.
 FREE_EXPANSION_BYTES, MAX_EXPANSION = 128 << 20, 250
 MAX_NESTING, MAX_MEMBERS = 3, 100_000

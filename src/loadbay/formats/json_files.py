@@ -38,6 +38,8 @@ def is_json(head: bytes) -> bool:
 
 def pieces(blocks: Iterator[bytes], source: str, member: str | None, *, is_named_lines: bool) -> Iterator[Piece]:
     head = _at_least(b"", blocks, 1 << 20)
+    if b"\r" in head[:-1] and b"\n" not in head:
+        head, blocks = head.replace(b"\r", b"\n"), (block.replace(b"\r", b"\n") for block in blocks)
     opening = head.lstrip()[:1]
     if opening == b"[" and (is_json(head) or not is_named_lines):
         start = head.index(b"[") + 1

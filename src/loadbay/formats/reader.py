@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from loadbay.core.errors import DataError
 from loadbay.definitions.files import FileFormat
-from loadbay.formats import columnar, json_files, workbooks
+from loadbay.formats import columnar, json_files, workbook_limits, workbooks
 from loadbay.formats.archives import ZIP_MARKS, Unpacker, chosen_members, compression_of
 from loadbay.formats.chunks import MAX_NESTING, PIECE_BYTES, Piece
 from loadbay.formats.delimited import DelimitedReader
@@ -99,8 +99,8 @@ class Reader:
         names = set(archive.namelist())
         if workbooks.XLSX_PART in names:
             unpacker.check_sizes(archive.infolist())
-            for part in archive.infolist():
-                workbooks.check_area(source, unpacker.extracted(archive, part, source))
+            parts = {part.filename: unpacker.extracted(archive, part, source) for part in archive.infolist()}
+            workbook_limits.check(source, parts)
             yield from workbooks.pieces(file, source, self._format)
             return
         if "[Content_Types].xml" in names or {"mimetype", "content.xml"} <= names:

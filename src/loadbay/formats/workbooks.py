@@ -1,6 +1,5 @@
 """Reads one sheet of an Excel workbook. The library holds the whole sheet in memory."""
 
-import re
 from collections.abc import Callable, Iterator
 from datetime import date, datetime, time, timedelta
 from functools import partial
@@ -15,29 +14,16 @@ from loadbay.core.buffers import Positions, to_mask
 from loadbay.core.errors import DataError, DefinitionError
 from loadbay.definitions.files import FileFormat
 from loadbay.formats import margins
-from loadbay.formats.chunks import MAX_CELLS, Chunk, Piece, check_width, mark_for, numbered_chunk
+from loadbay.formats.chunks import Chunk, Piece, check_width, mark_for, numbered_chunk
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
 
 XLS_MARK = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 XLSX_PART = "xl/workbook.xml"
-_FILLED_CELL = re.compile(rb"""[<:]c\s[^<>]*?\br=["']([A-Za-z]{1,7})(\d{1,10})["'][^<>]*(?<!/)>""")
 _EDGE_ROWS, _NOTE_ROWS, _PIECE_CELLS = 100, 20, 200_000
 # Rows of cells, as the library's Python values.
 Grid = np.ndarray[Any, np.dtype[np.object_]]
-
-
-def check_area(source: str, xml: Iterator[bytes]) -> None:
-    """The library takes memory for every cell between a sheet's corners, and ends the process if there is none."""
-    rows, width, rest = 0, 0, b""
-    for block in xml:
-        if cells := _FILLED_CELL.findall(rest + block):
-            letters, numbers = zip(*cells, strict=True)
-            rows, width = max(rows, *map(int, numbers)), max(width, *map(_column_number, set(letters)))
-        rest = block[-1024:]
-        if rows * width > MAX_CELLS:
-            raise DataError(f"{source} spans {rows:,} rows by {width:,} columns, and the limit is {MAX_CELLS:,} cells.")
 
 
 def pieces(file: BinaryIO, source: str, format: FileFormat) -> Iterator[Piece]:
@@ -184,10 +170,6 @@ def _cells(grid: Grid) -> list[list[str]]:
 
 def _remarks(rows: list[list[str]]) -> list[str]:
     return [", ".join(filter(None, row))[:200] for row in rows if any(row)]
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * int(26**place) for place, letter in enumerate(reversed(letters.upper())))
 
 
 def _listed(names: list[str]) -> str:
