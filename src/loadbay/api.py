@@ -77,7 +77,7 @@ class Project:
     def files(self, load: str) -> list[dict[str, Any]]:
         from loadbay.operations.files import ledger
 
-        return ledger(*self._project.load(load))
+        return ledger(*self._project.files_load(load))
 
     def rejects(self, load: str, file: str | None = None) -> list[KeptReject]:
         return list(rejects.rejects(self._project, load, file=file))

@@ -20,7 +20,7 @@ def files(context: typer.Context, load: LoadName, as_json: Json = False) -> None
     """
     from loadbay.operations.files import ledger
 
-    entries = ledger(*project_of(context).load(load))
+    entries = ledger(*project_of(context).files_load(load))
     columns = ("file", "outcome", "rows", "rejected", "size", "time", "error")
     say_json(entries) if as_json else say_table(columns, ([entry[key] for key in columns] for entry in entries))
 

@@ -37,6 +37,14 @@ class Mistake(ValueError):
         return redact(f"{'.'.join(map(str, self.keys))}: {self.message}" if self.keys else self.message)
 
 
+class Mistakes(ValueError):
+    """Several at once, from a validator that has checked a whole record."""
+
+    def __init__(self, found: list[Mistake]) -> None:
+        super().__init__("\n".join(map(str, found)))
+        self.found = found
+
+
 def suggest(word: str, valid: Iterable[str]) -> str:
     """Return a sentence, after a space, that names the nearest valid word, or nothing if none is near."""
     nearest = get_close_matches(word[:100].lower(), list(valid), n=1)
@@ -61,7 +69,13 @@ def validate(model: type[Model], plain: object) -> Model:
 
 
 def mistakes_in(error: ValidationError, model: type[BaseModel]) -> list[Mistake]:
-    return [_mistake(details, model) for details in error.errors(include_url=False)]
+    found = []
+    for details in error.errors(include_url=False):
+        if isinstance(cause := details.get("ctx", {}).get("error"), Mistakes):
+            found += [Mistake(details["loc"] + each.keys, each.message) for each in cause.found]
+        else:
+            found.append(_mistake(details, model))
+    return found
 
 
 def _mistake(details: Mapping[str, Any], model: type[BaseModel]) -> Mistake:
@@ -93,6 +107,8 @@ def _mistake(details: Mapping[str, Any], model: type[BaseModel]) -> Mistake:
 
 def _type_at(annotation: Any, keys: Keys) -> Any:
     for key in keys:
+        if isinstance(key, int):  # A list's records are found through the list.
+            continue
         is_mapping = get_origin(annotation) is dict
         annotation = get_args(annotation)[1] if is_mapping else _fields(annotation).get(str(key))
     return annotation

@@ -2,18 +2,21 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeAlias
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, PlainValidator, ValidationError, model_validator
 
 from loadbay.core.environment import DEFAULT_CONNECTION, REFERENCE, Environment
+from loadbay.core.errors import DefinitionError
 from loadbay.core.uris import is_url
 from loadbay.definitions.files import FilesLoad, Text
-from loadbay.definitions.problems import Mistake, suggest, validate
-from loadbay.definitions.records import Duration, Record
+from loadbay.definitions.problems import Mistake, Mistakes, mistakes_in, suggest
+from loadbay.definitions.records import Duration, Load, Record
 
-AnyLoad: TypeAlias = FilesLoad
-KINDS = {"files": FilesLoad}
+# A record's validator is built when it is first used, so a kind costs only the projects that have it.
+KINDS: dict[str, type[Load]] = {
+    "files": FilesLoad,
+}
 
 _NAME = re.compile(r"\w[\w.-]{0,199}")
 _SYSTEM_KEYS = {
@@ -36,6 +39,22 @@ def _is_name(text: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(_is_name)]
+
+
+def _of_its_kind(plain: object) -> Load:
+    if isinstance(plain, Load):
+        return plain
+    if not isinstance(plain, dict):
+        raise Mistake((), "It must be a mapping of keys to values.")
+    choice = " or ".join(f'"{kind}"' for kind in KINDS)
+    if "kind" not in plain:
+        raise Mistake((), f'The key "kind" is missing. It can be {choice}.')
+    if (model := KINDS.get(str(plain["kind"]))) is None:
+        raise Mistake(("kind",), f"It must be {choice}.{suggest(str(plain['kind']), KINDS)}")
+    try:
+        return model.model_validate(plain)
+    except ValidationError as error:
+        raise Mistakes(mistakes_in(error, model)) from None
 
 
 class ConnectionSettings(Record):
@@ -86,7 +105,7 @@ class ProjectDefinition(Record):
     # By kind. The loads below already have them.
     defaults: dict[str, dict[str, Any] | None] | None = None
     connections: dict[Name, ConnectionSettings] = Field(default_factory=dict)
-    loads: dict[Name, AnyLoad] = Field(default_factory=dict)
+    loads: dict[Name, Annotated[Load, PlainValidator(_of_its_kind)]] = Field(default_factory=dict)
 
     @model_validator(mode="before")
     @classmethod
@@ -99,7 +118,7 @@ class ProjectDefinition(Record):
     def environment(self, root: Path) -> Environment:
         return Environment(root, {name: settings.plain() for name, settings in self.connections.items()})
 
-    def connection_mistakes(self, load: AnyLoad) -> list[Mistake]:
+    def connection_mistakes(self, load: Load) -> list[Mistake]:
         """Find what is wrong with a load's use of this project's connections."""
         mistakes, urls = [], {}
         for keys, uri in load.uris().items():
@@ -114,5 +133,8 @@ class ProjectDefinition(Record):
         return mistakes + load.misplaced_moves(urls)
 
 
-def parse_load(plain: dict[str, Any]) -> AnyLoad:
-    return validate(FilesLoad, plain)
+def parse_load(plain: dict[str, Any]) -> Load:
+    try:
+        return _of_its_kind(plain)
+    except (Mistake, Mistakes) as error:
+        raise DefinitionError(str(error)) from None

@@ -13,7 +13,9 @@ from loadbay.core.errors import DefinitionError
 from loadbay.core.secrets import note_written
 
 if TYPE_CHECKING:
-    from loadbay.definitions.project import AnyLoad, ProjectDefinition
+    from loadbay.definitions.files import FilesLoad
+    from loadbay.definitions.project import ProjectDefinition
+    from loadbay.definitions.records import Load
 
 
 @dataclass(frozen=True)
@@ -21,10 +23,10 @@ class Defined:
     """The loads of the file and of statements, at one moment."""
 
     environment: Environment
-    loads: dict[str, "AnyLoad"]
+    loads: dict[str, "Load"]
     from_file: frozenset[str]
 
-    def load(self, name: str) -> "AnyLoad":
+    def load(self, name: str) -> "Load":
         if name not in self.loads:
             raise unknown_load(name, self.loads)
         return self.loads[name]
@@ -78,7 +80,11 @@ class ProjectHandle:
             )
         return Defined(file.environment(self.root), {**file.loads, **stated}, frozenset(file.loads))
 
-    def load(self, name: str) -> tuple[Environment, "AnyLoad"]:
+    def files_load(self, name: str) -> tuple[Environment, "FilesLoad"]:
+        from loadbay.definitions.files import FilesLoad
+
         with self.catalog() as catalog:
             defined = self.defined(catalog)
-        return defined.environment, defined.load(name)
+        if not isinstance(load := defined.load(name), FilesLoad):
+            raise DefinitionError(f'"{name}" is of kind {load.kind}. Only a load of kind files has deliveries.')
+        return defined.environment, load

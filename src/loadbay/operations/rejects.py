@@ -37,7 +37,7 @@ def export_rows(project: ProjectHandle, load: str, folder: Path | str, file: str
     from loadbay.loads.files.mending import Exported, export
     from loadbay.loads.files.settings import settings_of
 
-    environment, definition = project.load(load)
+    environment, definition = project.files_load(load)
     settings, folder, done = settings_of(definition, environment), (project.root / folder).resolve(), []
     if settings.mode == "replace":
         raise DefinitionError(
@@ -68,7 +68,7 @@ def _to_mend(project: ProjectHandle, load: str, file: str | None) -> Iterator[tu
     from loadbay.operations.files import named_lines
 
     by_name: dict[str, list[Line]] = {}
-    for name, line in named_lines(*project.load(load)):
+    for name, line in named_lines(*project.files_load(load)):
         if file in (None, name, line.path):
             by_name.setdefault(name, []).append(line)
     for name, lines in by_name.items():

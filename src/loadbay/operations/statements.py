@@ -14,7 +14,8 @@ from loadbay.core.secrets import redact_values
 from loadbay.core.uris import parse_data_uri
 from loadbay.definitions.base import write_duration
 from loadbay.definitions.files import FileAction, FilesLoad, Move
-from loadbay.definitions.project import ProjectDefinition, parse_load
+from loadbay.definitions.problems import validate
+from loadbay.definitions.project import ProjectDefinition
 from loadbay.definitions.project_file import find_project_file
 from loadbay.definitions.schedules import Schedule
 from loadbay.definitions.statements import CreateLoad, DropLoad, DropSchemaLoads, parse_statements
@@ -107,8 +108,8 @@ def _check(create: CreateLoad, scope: _Scope) -> None:
             raise DefinitionError(
                 f"{descfile} describes the table {described}, not {create.table}. Change one of them."
             )
-    for name in scope.loads_into(create.table, scope.file.loads):
-        if overwrites or scope.file.loads[name].mode == "replace":
+    for name in scope.loads_into(create.table, _of_files(scope.file)):
+        if overwrites or _of_files(scope.file)[name].mode == "replace":
             raise DefinitionError(
                 f'The load "{name}" of the project file also fills {create.table}, and one of the two would '
                 "replace the other's rows. Choose another table, or let both append."
@@ -135,7 +136,7 @@ def _drop(table: TableName, scope: _Scope, catalog: Catalog) -> str:
         raise DefinitionError(
             f"The scheduled load {table} fills {stated[str(table)].to}. Give that connection in --on."
         )
-    for name in (*scope.loads_into(table, scope.file.loads), str(table)):
+    for name in (*scope.loads_into(table, _of_files(scope.file)), str(table)):
         if name in scope.file.loads:
             raise _owned_by_file(name, scope.environment.root)
     raise DefinitionError(f"There is no scheduled load for {table}. SHOW SCHEDULED LOADS lists them.")
@@ -144,7 +145,7 @@ def _drop(table: TableName, scope: _Scope, catalog: Catalog) -> str:
 def _drop_schema(schema: str, scope: _Scope, catalog: Catalog) -> str:
     dropped, kept = (
         [name for name, key in scope.tables(loads).items() if key[0] == schema.lower()]
-        for loads in (_stated(catalog), scope.file.loads)
+        for loads in (_stated(catalog), _of_files(scope.file))
     )
     if kept and not dropped:
         raise _owned_by_file(kept[0], scope.environment.root)
@@ -159,7 +160,7 @@ def _drop_schema(schema: str, scope: _Scope, catalog: Catalog) -> str:
 def _show(file: ProjectDefinition, catalog: Catalog) -> list[list[Any]]:
     checks, running = catalog.schedulers.checks(), catalog.schedulers.state().running
     rows = []
-    for origin, loads in (("file", file.loads), ("statement", _stated(catalog))):
+    for origin, loads in (("file", _of_files(file)), ("statement", _stated(catalog))):
         for name, load in loads.items():
             if load.schedule is None:
                 continue
@@ -187,8 +188,13 @@ def _action(action: FileAction) -> str:
     return f"MOVE {action.move}" if isinstance(action, Move) else action.upper()
 
 
+def _of_files(file: ProjectDefinition) -> dict[str, FilesLoad]:
+    """The statements speak of drop folders only."""
+    return {name: load for name, load in file.loads.items() if isinstance(load, FilesLoad)}
+
+
 def _stated(catalog: Catalog) -> dict[str, FilesLoad]:
-    return {name: parse_load(plain) for name, plain in catalog.definitions.of("statement").items()}
+    return {name: validate(FilesLoad, plain) for name, plain in catalog.definitions.of("statement").items()}
 
 
 def _owned_by_file(name: str, root: Path) -> DefinitionError:

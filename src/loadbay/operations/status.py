@@ -7,7 +7,8 @@ from loadbay.catalog import Catalog
 from loadbay.catalog.schedulers import Check, SchedulerState
 from loadbay.core.errors import DefinitionError
 from loadbay.definitions.base import write_duration
-from loadbay.definitions.project import AnyLoad, parse_load
+from loadbay.definitions.project import parse_load
+from loadbay.definitions.records import Load
 from loadbay.definitions.schedules import Schedule
 from loadbay.operations.project import ProjectHandle
 
@@ -55,7 +56,7 @@ def status(project: ProjectHandle) -> Status:
 
 
 def _load_status(
-    catalog: Catalog, name: str, load: AnyLoad, check: Check | None, running: bool, served: bool
+    catalog: Catalog, name: str, load: Load, check: Check | None, running: bool, served: bool
 ) -> LoadStatus:
     execution, step = catalog.steps.last_result(name) or (None, None)
     last_run = step.end_time if step else None

@@ -7,7 +7,7 @@ from loadbay.operations.project import ProjectHandle
 
 
 def undo(project: ProjectHandle, load: str, file: str) -> undoing.Undone:
-    environment, definition = project.load(load)
+    environment, definition = project.files_load(load)
     settings = settings_of(definition, environment)
     with target_and_prefix(environment, definition) as (target, prefix):
         return undoing.undo(target, settings, prefix, file)
