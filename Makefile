@@ -24,9 +24,13 @@ lint: $(VENV)/.development
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-# One line per server: a program that shows it is installed, then its Debian packages.
-servers:
+# One line per server: a program or file that shows it is installed, then its Debian packages.
+servers: | $(BIN)/pip
 	@sh tests/servers/install.sh initdb postgresql
+	@sh tests/servers/install.sh sshd openssh-server
+	@sh tests/servers/install.sh java default-jre-headless
+	@sh tests/servers/install.sh /usr/share/java/jersey1-servlet.jar $(foreach part,core server servlet,libjersey1-$(part)-java)
+	@sh tests/servers/hadoop.sh $(BIN)/python
 
 # For example: make bench ARGS="csv-to-duckdb --repeat 5"
 bench: servers bytecode

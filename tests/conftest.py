@@ -5,7 +5,12 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.servers import ServerMissing
+from tests.servers.hdfs import Hdfs
 from tests.servers.postgres import Postgres
+from tests.servers.s3 import S3
+from tests.servers.sftp import Sftp
+
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 settings.load_profile("seeded")
@@ -16,15 +21,34 @@ def unavailable(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
-@pytest.fixture(scope="session")
-def postgres():
-    """One server per test process. A test may `stop()` it; `postgres_url` starts it again."""
+def running(kind, **settings):
     try:
-        server = Postgres(fsync="off", wal_level="logical")
+        server = kind(**settings)
     except ServerMissing as missing:
         unavailable(str(missing))
     with server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def sftp():
+    yield from running(Sftp)
+
+
+@pytest.fixture(scope="session")
+def s3():
+    yield from running(S3)
+
+
+@pytest.fixture(scope="session")
+def hdfs():
+    yield from running(Hdfs)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """One server per test process. A test may `stop()` it; `postgres_url` starts it again."""
+    yield from running(Postgres, fsync="off", wal_level="logical")
 
 
 @pytest.fixture

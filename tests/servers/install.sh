@@ -1,11 +1,12 @@
 #!/bin/sh
-# install.sh PROGRAM PACKAGE...: installs the Debian packages unless PROGRAM is there, and starts no service.
+# install.sh PROGRAM PACKAGE...: installs the Debian packages unless PROGRAM, or that file, is there, and starts no service.
 set -eu
 program=$1
 shift
 
 for folder in /usr/sbin /usr/lib/postgresql/*/bin; do PATH=$PATH:$folder; done
 command -v "$program" >/dev/null && exit 0
+case $program in /*) [ -e "$program" ] && exit 0 ;; esac
 
 skip() {
     echo "$program is missing and $1, so the tests that need it are skipped. To run them, install: $packages" >&2

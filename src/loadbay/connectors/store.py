@@ -20,7 +20,18 @@ class Entry:
 
 
 class Store(Protocol):
-    """Paths are absolute, with "/" between their parts. A failure is an `OSError`."""
+    """Paths are absolute, with "/" between their parts.
+
+    Trouble with one path is an `OSError`, and a store that cannot be reached an `UnavailableError`.
+    """
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether each call costs a round trip. Several threads may then call at once."""
+
+    @property
+    def renames(self) -> bool:
+        """Whether a rename is one cheap step. If not, files are not claimed."""
 
     def address(self, path: str) -> str:
         """Return the name by which the ledger knows a path: free of secrets, and the same from run to run."""
@@ -37,19 +48,19 @@ class Store(Protocol):
 
     def make_folder(self, path: str) -> None: ...
 
-    def unsettled_for(self, entry: Entry, settle: float | None) -> float:
-        """Return 0 if its writer is done, and otherwise the seconds after which to look again."""
+    def unsettled_for(self, entry: Entry, settle: float | None) -> float | None:
+        """Return 0 if its writer is done, else the seconds after which to look again, or None if nothing shows."""
 
-    def rename(self, path: str, to: str, *, contested: bool = False) -> bool:
+    def rename(self, entry: Entry, to: str, *, contested: bool = False) -> bool:
         """Rename or move a file, unless `to` exists. `contested` says that others may create `to` at any moment."""
 
-    def pin(self, entry: Entry, aside: str) -> str | None:
-        """Return a path at which no later version can take this one's place, or None if one already has.
+    def pin(self, entry: Entry, aside: str) -> Entry | None:
+        """Return the file where no later version can take its place, or None if one already has.
 
         Where that takes a rename, `aside` is the name to use.
         """
 
-    def delete(self, path: str) -> None: ...
+    def delete(self, entry: Entry) -> None: ...
 
     def fetch(self, entry: Entry, scratch: Path) -> Path:
         """Return a local file with the same bytes, copying it into the folder `scratch` if need be."""

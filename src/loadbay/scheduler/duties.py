@@ -1,6 +1,7 @@
 """The scheduler's duty to one load: look at its source, and run it when there is work."""
 
 import threading
+import time
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from loadbay.control.plans import Plan
 from loadbay.control.runner import execute
 from loadbay.core.errors import PlanActiveError, describe_error
 from loadbay.loads import Waiting, Watchable
-from loadbay.scheduler.timing import FIRST_RETRY, POLL, first_tick, retry_delay, tick_after
+from loadbay.scheduler.timing import FIRST_RETRY, POLL, first_tick, poll_after, retry_delay, tick_after
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Duty:
         self._watch: ExitStack | None = None
         self._already_run: Hashable | None = None
         self._failures = 0
+        self._poll, self._took = POLL, 0.0
         self._said: dict[str, str | None] = {}
 
     def due_in(self, now: datetime) -> float:
@@ -77,7 +79,7 @@ class Duty:
             self._tick = tick_after(self._tick, self._every, now)
             self._next_look = self._tick if again is None else min(self._tick, now + again)
         else:
-            self._next_look = now + (POLL if again is None else again)
+            self._next_look = now + (self._poll if again is None else again)
         self._say_once("check", error)
         self._post.catalog.schedulers.record_check(self.plan.name, Check(started, self._next_look, error))
 
@@ -101,7 +103,7 @@ class Duty:
         if waiting.look_again is None or (self._every and tick is None):
             return None
         settled = timedelta(seconds=waiting.look_again)
-        return settled if self._every else min(settled, POLL)
+        return settled if self._every else min(settled, self._poll)
 
     def _waiting(self) -> Waiting:
         kind = loads.kind_of(self._load.kind)
@@ -109,7 +111,12 @@ class Duty:
             return Waiting(self._tick)
         if self._watch is None and not self._every:
             self._start_watching(kind)
-        return kind.waiting(self._load, self.plan.environment)
+        started = time.monotonic()
+        waiting = kind.waiting(self._load, self.plan.environment)
+        # The lesser of two looks, as one alone may have paid for a login.
+        took, self._took = min(self._took, spent := time.monotonic() - started), spent
+        self._poll = poll_after(took)
+        return waiting
 
     def _start_watching(self, kind: Watchable) -> None:
         watch = ExitStack()

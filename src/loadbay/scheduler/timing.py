@@ -4,8 +4,14 @@ from datetime import datetime, timedelta
 
 # Events can be missed, and network mounts give none.
 POLL = timedelta(seconds=5)
+LONGEST_POLL = timedelta(minutes=5)
 FIRST_RETRY = timedelta(seconds=1)
 LONGEST_RETRY = timedelta(seconds=30)
+
+
+def poll_after(look_seconds: float) -> timedelta:
+    """Looking at a huge or distant folder takes at most about a twentieth of the time."""
+    return min(max(POLL, timedelta(seconds=20 * look_seconds)), LONGEST_POLL)
 
 
 def first_tick(every: timedelta, planned: datetime | None, now: datetime) -> datetime:

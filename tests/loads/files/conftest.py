@@ -1,6 +1,6 @@
 """`bay` is a project with a drop folder and one load, `sales`, of `inbox/*.csv` into the table `sales`.
 
-To run the tests on another store, add a class like `LocalInbox` to the parameters of `inbox`.
+A test marked `every_store` also runs on SFTP, S3 and HDFS, there with DuckDB as its only target.
 Tests that need this machine's own file system take `local_bay`.
 """
 
@@ -9,34 +9,12 @@ import os
 import signal
 import subprocess
 from contextlib import contextmanager
-from itertools import count
 
 import pytest
 
 import loadbay
 from tests import support
-
-
-class LocalInbox:
-    def __init__(self, folder):
-        self.folder, self.uri, self.connections = folder, str(folder), {}
-        self._clock = count(1_700_000_000)
-        folder.mkdir(parents=True)
-
-    def put(self, name, content, modified=None):
-        """Delivers a complete file, dated after the one before."""
-        part, path = self.folder / ".upload", self.folder / name
-        part.write_bytes(content.encode() if isinstance(content, str) else content)
-        os.utime(part, (modified or next(self._clock),) * 2)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        part.rename(path)
-
-    def names(self):
-        paths = (path.relative_to(self.folder) for path in self.folder.rglob("*") if path.is_file())
-        return sorted(path.as_posix() for path in paths)
-
-    def read(self, name):
-        return (self.folder / name).read_text()
+from tests.loads.files.inboxes import REMOTE, LocalInbox
 
 
 class Bay:
@@ -51,7 +29,8 @@ class Bay:
         self.define_all({name: self.load(pattern, "sales", **settings)})
 
     def load(self, pattern, table, **settings):
-        return {"kind": "files", "from": f"{self.inbox.uri}/{pattern}", "to": f"{table}@warehouse", **settings}
+        ends = {"from": self.inbox.at(pattern), "to": f"{table}@warehouse"}
+        return {"kind": "files", **ends, **self.inbox.settings, **settings}
 
     def define_all(self, loads):
         connections = {"warehouse": {"url": self.url, **self.connection}, **self.inbox.connections}
@@ -99,9 +78,33 @@ class Bay:
         return [(line["file"], line["outcome"]) for line in self.project.files("sales")]
 
 
-@pytest.fixture(params=[LocalInbox], ids=["local"])
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("every_store"):
+        metafunc.parametrize("inbox", ["local", *REMOTE], indirect=True)
+
+
+def pytest_collection_modifyitems(items):
+    def is_needless(item):
+        chosen = item.callspec.params if hasattr(item, "callspec") else {}
+        if chosen.get("inbox") not in REMOTE:
+            return False
+        # These vary the target's side. And S3 has no claims, whatever the preload action.
+        is_of_target = chosen.get("target_url", "duckdb") != "duckdb" or chosen.get("point") in (
+            "in_write",
+            "before_commit",
+        )
+        return is_of_target or (chosen["inbox"], chosen.get("preload")) == ("s3", "none")
+
+    items[:] = [item for item in items if not is_needless(item)]
+
+
+@pytest.fixture
 def inbox(request, tmp_path):
-    return request.param(tmp_path / "inbox")
+    if (store := getattr(request, "param", "local")) == "local":
+        return LocalInbox(tmp_path / "inbox")
+    server = request.getfixturevalue(store)
+    server.start()
+    return REMOTE[store](tmp_path / "inbox", server)
 
 
 @pytest.fixture

@@ -15,8 +15,9 @@ BAD = 'id,note\n2,"open\n'
         ("none", ["bad.csv", "good.csv"]),
     ],
 )
+@pytest.mark.every_store
 def test_each_action_leaves_the_folder_as_it_says(bay, preload, action, left):
-    chosen = {"move": f"{bay.inbox.uri}/away"} if action == "move" else action
+    chosen = {"move": bay.inbox.at("away")} if action == "move" else action
     bay.define(pattern="**/*.csv", preload_action=preload, postload_action=chosen, failed_action=chosen)
     bay.deliver("good.csv", 1)
     bay.put("bad.csv", BAD)
@@ -25,8 +26,9 @@ def test_each_action_leaves_the_folder_as_it_says(bay, preload, action, left):
     assert (bay.ids(), bay.names()) == ([1], left)
 
 
+@pytest.mark.every_store
 def test_a_move_overwrites_nothing(bay):
-    bay.define(postload_action={"move": f"{bay.inbox.uri}/away"})
+    bay.define(postload_action={"move": bay.inbox.at("away")})
     bay.put("away/a.csv", "older")
     bay.deliver("a.csv", 1)
     bay.run()

@@ -5,6 +5,7 @@ import pytest
 from tests.support import wait_until
 
 
+@pytest.mark.every_store
 def test_a_file_dated_before_the_last_one_is_loaded(bay):
     bay.deliver("today.csv", 1)
     bay.run()
@@ -13,6 +14,7 @@ def test_a_file_dated_before_the_last_one_is_loaded(bay):
     assert bay.ids() == [1, 2]
 
 
+@pytest.mark.every_store
 def test_a_name_that_comes_again_with_other_content_is_loaded_and_overwrites_nothing(any_bay):
     for id in (1, 2):
         any_bay.deliver("stock.csv", id)
@@ -21,6 +23,7 @@ def test_a_name_that_comes_again_with_other_content_is_loaded_and_overwrites_not
     assert [any_bay.inbox.read(name) for name in any_bay.names()] == ["id,note\n2,n2\n", "id,note\n1,n1\n"]
 
 
+@pytest.mark.every_store
 def test_the_same_name_and_content_is_recorded_as_a_duplicate(any_bay):
     for id in (1, 2, 1):
         any_bay.deliver("stock.csv", id)
@@ -30,6 +33,7 @@ def test_the_same_name_and_content_is_recorded_as_a_duplicate(any_bay):
 
 
 @pytest.mark.parametrize("settings", [{"mode": "replace"}, {"mode": "merge", "key": "id"}], ids=["replace", "merge"])
+@pytest.mark.every_store
 def test_where_deliveries_overwrite_only_the_latest_counts_as_a_duplicate(any_bay, settings):
     any_bay.define(**settings)
     for note in "ABAA":
@@ -57,6 +61,7 @@ def test_a_replace_keeps_the_unchanged_files_of_its_delivery(bay):
 
 
 @pytest.mark.parametrize("content", ["", "id,note\n"])
+@pytest.mark.every_store
 def test_a_file_without_rows_does_not_decide_the_schema(any_bay, content):
     any_bay.put("a.csv", content)
     assert any_bay.run().rows_inserted == 0
@@ -79,6 +84,7 @@ def test_a_file_without_rows_empties_a_table_only_if_allowed(any_bay, content):
     assert any_bay.ids() == []
 
 
+@pytest.mark.every_store
 def test_loaded_files_stay_loaded_when_the_load_is_edited_or_renamed_or_the_state_is_deleted(bay):
     bay.define(postload_action="none")
     bay.deliver("a.csv", 1)

@@ -20,6 +20,7 @@ def test_one_bad_file_among_a_thousand_fails_alone_and_whole(bay):
 
 
 @pytest.mark.parametrize(("mended", "ids"), [("id,note\n3,x\n", [2, 3]), ("", [2])])
+@pytest.mark.every_store
 def test_a_bad_file_holds_a_replace_until_it_is_delivered_again(any_bay, mended, ids):
     bay = any_bay
     bay.define(mode="replace")
@@ -43,6 +44,7 @@ MANY = "id,note\n" + "".join(f"{id},n{id}\n" for id in range(2, 50_000))
     [("b.csv.gz", gzip.compress(MANY.encode())[:-2000]), ("b.csv", MANY + '0,"open\n0,x\n')],
     ids=["gzip", "quote"],
 )
+@pytest.mark.every_store
 def test_a_cut_off_file_leaves_no_rows(any_bay, name, content):
     any_bay.define(pattern="*")
     any_bay.deliver("a.csv", 1)
@@ -69,6 +71,7 @@ def assert_costs_no_file(bay):
     return error
 
 
+@pytest.mark.every_store
 def test_a_stopped_server_costs_no_file(bay, postgres, postgres_url):
     bay.url = postgres_url
     postgres.stop()

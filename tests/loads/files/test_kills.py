@@ -12,6 +12,7 @@ POINTS = ["after_claim:2", "in_write", "before_commit", "after_commit", "after_f
 
 @on_servers
 @pytest.mark.parametrize("point", POINTS)
+@pytest.mark.every_store
 def test_after_a_kill_every_row_is_there_once_and_no_claim_is_left(any_bay, point):
     for id in range(4):
         any_bay.deliver(f"{id}.csv", id)
@@ -39,6 +40,7 @@ def test_kills_at_random_moments_neither_lose_nor_double_a_row(any_bay):
 
 
 @pytest.mark.parametrize("preload", ["rename", "none"])
+@pytest.mark.every_store
 def test_a_replace_killed_between_renames_only_finishes_them(bay, preload):
     bay.define(mode="replace", preload_action=preload)
     for id in range(10):
@@ -60,6 +62,7 @@ def test_a_replace_killed_between_claims_still_takes_all_files(bay):
 
 
 @pytest.mark.parametrize("preload", ["rename", "none"])
+@pytest.mark.every_store
 def test_a_file_that_arrives_between_its_namesakes_commit_and_delete_is_loaded(bay, preload):
     bay.define(postload_action="delete", preload_action=preload)
     bay.deliver("stock.csv", 1)
@@ -69,6 +72,7 @@ def test_a_file_that_arrives_between_its_namesakes_commit_and_delete_is_loaded(b
     assert (bay.ids(), bay.names()) == ([1, 2], [])
 
 
+@pytest.mark.every_store
 def test_a_file_beside_its_namesakes_orphaned_claim_is_loaded_after_it(bay):
     bay.deliver("stock.csv.loading", 1)
     bay.deliver("stock.csv", 2)
@@ -85,14 +89,16 @@ def test_a_failure_that_a_kill_kept_from_being_told_is_told_by_the_next_pass(bay
 
 @on_servers
 @pytest.mark.parametrize("preload", ["rename", "none"])
+@pytest.mark.every_store
 def test_two_processes_on_one_folder_load_each_file_once(any_bay, preload):
     bay = any_bay
     bay.define(preload_action=preload)
-    for id in range(60):
+    ids = range(18 if bay.inbox.connections else 60)
+    for id in ids:
         bay.deliver(f"{id}.csv", id)
     # With a catalog each, only the target keeps them apart.
     with ThreadPoolExecutor() as threads:
         runs = [threads.submit(bay.command, "run", env={"LOADBAY_STATE_DIR": str(bay.root / own)}) for own in "ab"]
     assert [run.result().returncode for run in runs] == [0, 0]
-    assert bay.ids() == list(range(60))
-    assert bay.names() == sorted(f"{id}.csv.done" for id in range(60))
+    assert bay.ids() == list(ids)
+    assert bay.names() == sorted(f"{id}.csv.done" for id in ids)

@@ -50,6 +50,7 @@ def test_a_served_folder_loads_a_slow_file_when_it_is_closed(local_bay):
     assert bay.ids() == [0, 1, 2, 10, 11, 12]
 
 
+@pytest.mark.every_store
 def test_names_of_unfinished_uploads_are_left_alone(bay):
     bay.define(pattern="*")
     for name in (".x", "x.part", "x.tmp"):

@@ -17,6 +17,8 @@ from loadbay.connectors.store import Entry, Store
 @dataclass(frozen=True)
 class LocalStore:
     project: Path
+    is_remote = False
+    renames = True
 
     def address(self, path: str) -> str:
         """A path inside the project is relative to it, so that moving the project repeats nothing."""
@@ -52,7 +54,8 @@ class LocalStore:
     def unsettled_for(self, entry: Entry, settle: float | None) -> float:
         return writers.unsettled_for(entry.path, settle)
 
-    def rename(self, path: str, to: str, *, contested: bool = False) -> bool:
+    def rename(self, entry: Entry, to: str, *, contested: bool = False) -> bool:
+        path = entry.path
         if os.path.lexists(to):
             return False
         if not contested:
@@ -65,15 +68,15 @@ class LocalStore:
                 raise
         return _move_to_another_device(path, to)
 
-    def pin(self, entry: Entry, aside: str) -> str | None:
+    def pin(self, entry: Entry, aside: str) -> Entry | None:
         # A new file can take the name between a check and an action, so the check is made under another name.
-        if entry.path != aside and not self.rename(entry.path, aside):
+        if entry.path != aside and not self.rename(entry, aside):
             raise FileExistsError(errno.EEXIST, "The name is taken", aside)
         found = self.entry(aside)
-        return aside if found and writers.same_content(found.stamp, entry.stamp) else None
+        return found if found and writers.same_content(found.stamp, entry.stamp) else None
 
-    def delete(self, path: str) -> None:
-        os.unlink(path)
+    def delete(self, entry: Entry) -> None:
+        os.unlink(entry.path)
 
     def fetch(self, entry: Entry, scratch: Path) -> Path:
         return Path(entry.path)

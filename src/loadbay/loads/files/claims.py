@@ -38,7 +38,9 @@ class Claims:
     def __exit__(self, *_: object) -> None:
         # A claim that stays is picked up by the next pass.
         with suppress(UnavailableError):
-            for _file, release in outcomes(self._folder.release, list(self._held), overlap=self._folder.store.is_remote):
+            for _file, release in outcomes(
+                self._folder.release, list(self._held), overlap=self._folder.store.is_remote
+            ):
                 with suppress(OSError):
                     release()
         self._scratch.cleanup()

@@ -148,7 +148,9 @@ class DropFolder:
         try:
             yield
         except FileNotFoundError:
-            raise UnavailableError(f"The folder {self.address} does not exist. Create it, or mend the load's folder.") from None
+            raise UnavailableError(
+                f"The folder {self.address} does not exist. Create it, or mend the load's folder."
+            ) from None
         except OSError as error:
             raise UnavailableError(f"The folder {self.address} cannot be read: {error}") from None
 

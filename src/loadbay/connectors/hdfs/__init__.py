@@ -1,0 +1,5 @@
+"""Folders in HDFS."""
+
+from loadbay.connectors.hdfs.store import HdfsStore
+
+locate = HdfsStore.locate
