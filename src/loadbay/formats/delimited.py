@@ -1,6 +1,7 @@
 """Reads delimited text: cuts it into runs of whole records, and has Arrow split each into text columns."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -49,6 +50,7 @@ class DelimitedReader:
                     return
                 data, line = data[len(parser.layout.top) :], parser.layout.top_lines + 1
                 notes = [f"{source}: skipped above the header: {title[:200]}" for title in parser.layout.titles]
+                notes += [f"{source}: skipped under the header: {text[:200]}" for text in parser.layout.subheader]
             records = Records(data, parser.layout.syntax, line)
             length, lines = (len(data), 0) if is_last else records.whole_part()
             if length:
@@ -83,7 +85,7 @@ class _Parser:
     def parse(self, source: str, records: Records, length: int, is_last: bool, notes: list[str]) -> Chunk:
         """Parse the first `length` bytes."""
         if is_last:
-            length, footer = self._without_footer(records)
+            length, footer = self._without_footer(source, records)
             notes = notes + [f"{source}: skipped below the table: {text[:200]}" for text in footer]
         if records.open_quote is not None and records.open_quote < length:
             raise DataError(
@@ -153,6 +155,8 @@ class _Parser:
         misclosed = set(records.record_at(records.misclosed[records.misclosed < length]).tolist())
         repeated = set(records.record_at(np.array(self._repeated_headers(records, length), np.int64)).tolist())
         odd = np.flatnonzero((records.widths != width) & (records.widths > 0) & (records.ends <= length))
+        # Where rows end with a separator, a longer one must keep it, or its values have shifted.
+        trailing = delimiter * (width > self.layout.least_width)
         parts, done, dropped, rejects = [], 0, [], []
         for record in sorted({*odd.tolist(), *misclosed, *repeated}):
             parts.append(records.data[done : records.starts[record]])
@@ -162,9 +166,9 @@ class _Parser:
                 raise DataError(f"{source}, line {line}: a quote is opened and never closed.")
             if record in misclosed:
                 reason = "a quoted field goes on after its closing quote (set `escape` or `quote` if that is meant)"
-            elif text == self.layout.header or not text.strip(delimiter + b" \t"):
+            elif text.removeprefix(BOM_UTF8) == self.layout.header or not text.strip(delimiter + b" \t"):
                 reason = None
-            elif found >= self.layout.least_width and text.endswith(delimiter * extra):
+            elif found >= self.layout.least_width and (extra <= 0 or text.endswith(delimiter * extra + trailing)):
                 parts.append((text[:-extra] if extra > 0 else text + delimiter * -extra) + b"\n")
                 continue
             else:
@@ -188,11 +192,11 @@ class _Parser:
         header = self.layout.header
         if not header or self.layout.least_width < 2 or records.data.find(header, 0, length) < 0:
             return []
-        found = re.finditer(rb"%b(?=[\r\n]|\Z)" % re.escape(header), records.data[:length])
+        found = re.finditer(rb"(?:%b)?%b(?=[\r\n]|\Z)" % (BOM_UTF8, re.escape(header)), records.data[:length])
         places = np.intersect1d([match.start() for match in found], records.starts)
         return [int(place) for place in places]
 
-    def _without_footer(self, records: Records) -> tuple[int, list[str]]:
+    def _without_footer(self, source: str, records: Records) -> tuple[int, list[str]]:
         count, data = self.skip_footer, records.data
         if count == 0 or (count is None and self._ends_with_a_row(data)):
             return len(data), []
@@ -200,7 +204,7 @@ class _Parser:
         if count is None:
             places = range(max(end - margins.FOOTER_RECORDS, 0), end)
             tail = [split_cells(records.text(at), records.syntax) for at in places]
-            first = end - margins.count_footer(tail, margins.Body.of(tail))
+            first = end - margins.count_footer(source, tail, margins.Body.of(tail))
             # What follows an open quote is of unknown length, so it cannot pass for a note.
             first = end if records.open_quote is not None else first
         else:
@@ -266,7 +270,8 @@ def _with_last(blocks: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:
             yield held, False
             held = b""
         held += block
-    yield held, True
+    # Programs from the days of DOS end a file with Ctrl-Z.
+    yield held.removesuffix(b"\x1a"), True
 
 
 def _blank_rows(rows: pa.RecordBatch, *, quotes_all: bool) -> Mask | None:

@@ -11,7 +11,7 @@ import numpy as np
 from loadbay.core.errors import DataError
 from loadbay.definitions.files import FileFormat
 from loadbay.formats.chunks import MAX_RECORD_BYTES, check_width
-from loadbay.formats.margins import Cells, find_header
+from loadbay.formats.margins import Cells, count_subheader, find_header, may_be_subheader
 from loadbay.formats.records import Records, Syntax
 from loadbay.formats.streams import not_utf8
 
@@ -39,6 +39,8 @@ class Layout:
     # Where every value is quoted, "" says no more than an empty field does.
     quotes_all: bool
     titles: tuple[str, ...]
+    # Units and rules under the header.
+    subheader: tuple[str, ...]
     dialect: dict[str, Any]
 
 
@@ -74,8 +76,9 @@ def find_layout(source: str, head: bytes, format: FileFormat, width: int | None)
         raise DataError(f"{source} is not text, or is UTF-16 without a byte-order mark. If so, set `encoding`.")
 
     at = _header_place(source, rows, format)
-    first = 0 if at is None else at + 1
-    top = head[: start + (int(records.ends[at]) if at is not None else 0)]
+    subheader = [] if at is None else rows[at + 1 :][: count_subheader(rows[at + 1 :])]
+    first = 0 if at is None else at + 1 + len(subheader)
+    top = head[: start + (int(records.ends[first - 1]) if first else 0)]
     below = [row for row in rows[first:] if row != [""]]
     usual = Counter(map(len, below)).most_common(1)[0][0] if below else 0
     names = [""] * (width or usual) if at is None else _names(source, records, at, rows[at], usual)
@@ -93,6 +96,7 @@ def find_layout(source: str, head: bytes, format: FileFormat, width: int | None)
         least,
         first < len(rows) and _quotes_all(records.text(first), rows[first], syntax),
         tuple(delimiter.join(row).strip(delimiter) for row in rows[: at or 0] if any(row)),
+        tuple(map(delimiter.join, subheader)),
         {"format": "csv", "delimiter": delimiter, "header": at is not None, "skip": skip},
     )
 
@@ -105,8 +109,8 @@ def fits(layout: Layout, head: bytes) -> bool:
     if b"\r" in record or (layout.syntax.quote and record.count(layout.syntax.quote) % 2):
         return False
     cells = split_cells(record, layout.syntax)
-    # A row that starts blank under a header that does may be a second header line.
-    if len(cells) != len(layout.names) or not (cells[0].strip() or layout.names[0].strip()):
+    # A row that starts blank may be a second header line.
+    if len(cells) != len(layout.names) or not cells[0].strip() or may_be_subheader(cells):
         return False
     return _quotes_all(record, cells, layout.syntax) == layout.quotes_all
 

@@ -31,7 +31,17 @@ _NOTE = re.compile(
     r"|copyright (©|\(c|\d)|total (rows|records)\b|(row|record) count|page \d+( of \d+|/\d+)?$",
     re.IGNORECASE,
 )
-_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt(summe)?):?", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"((grand )?totals?|total g[eé]n[eé]ral|totale|totaal|sum|summe|gesamt(summe|ergebnis)?):?", re.IGNORECASE
+)
+_TRAILER = re.compile(r"EOF|TRAILER")
+_UNDERLINE = re.compile(r"[-=+:]*[-=][-=+:]*")
+_UNIT = re.compile(
+    r"[\[(]?(in )?(([kmµc]?[gml]|t|lbs?|oz|ft|mi|in|m?s|sec|min|h|days?|years?|[km]?wh?|[hk]?pa|bar|v|°[cf]?|ppm"
+    r"|pcs|pieces|units?|stk|stück|einheit|[%‰€$£¥]|[kmt]?(eur|usd|gbp|chf)|jpy|cny|cad|aud|sek|nok|dkk|pln|czk|inr"
+    r"|[ymdh]{2,4}([-./: ][ymdhs]{2,4}){1,5})[²³23]?\.?(/(?=.)|(?=[\])]?$))){1,3}[\])]?",
+    re.IGNORECASE,
+)
 # What a title has and the name of a column seldom does.
 _TITLE = re.compile(r"^#|:|\d{4}|(\S+ +){3}\S|\b(report|export|list|table|overview|summary|bericht)\b", re.IGNORECASE)
 _MISSING = frozenset(["-", "--", "?", "n/a", "na", "nan", "null", "none", "unknown", "#n/a", "\\n"])
@@ -66,6 +76,11 @@ class Body:
         typed = ((cell, kind) for cell, kind in pairs if kind not in ("", "text") and not _is_missing(cell))
         return [_sort(_kind(cell)) == _sort(kind) for cell, kind in typed if cell.strip()]
 
+    def is_named_by(self, row: Cells) -> bool:
+        """Whether it has words, and only words, over the columns of numbers or dates."""
+        likeness = self.resembles(row)
+        return bool(likeness) and not any(likeness)
+
 
 def find_header(source: str, rows: Sequence[Cells]) -> int:
     """Return the place of the header among a file's first records, of which at least one is filled."""
@@ -75,6 +90,7 @@ def find_header(source: str, rows: Sequence[Cells]) -> int:
     titles, below = [rows[place] for place in filled[:at]], [rows[place] for place in filled[at + 1 :]]
     while len(below) > 1 and _continues_header(rows[filled[at]], below):
         at, below = at + 1, below[1:]
+    below = below[count_subheader(below) :]
     place, body = filled[at], Body.of(below)
     header = rows[place]
     if _is_data(header, below, body):
@@ -87,7 +103,7 @@ def find_header(source: str, rows: Sequence[Cells]) -> int:
     is_apart = " " in top and not _count(rows[place - 1])
     # Over nothing but text, "name" above "Smith, John" is as likely the header of one column.
     is_bare = bool(titles) and not (is_apart or body.resembles(header) or _TITLE.search(top))
-    if is_bare or _is_table(titles) or _hides_header(rows[place:], below, width):
+    if is_bare or _is_table(titles) or _hides_header(rows[place:], below, width) or _starts_again(rows[place:]):
         raise DataError(
             f"{source}: it is unclear which line holds the column names. Set `skip` to the number of lines above "
             "them, which may be 0. If the table has one column, also set `delimiter` to a character that it lacks."
@@ -95,12 +111,30 @@ def find_header(source: str, rows: Sequence[Cells]) -> int:
     return place
 
 
+def may_be_subheader(row: Cells) -> bool:
+    """A quick look at the first row: whether it is nothing but dashes and units."""
+    cells = [cell.strip() for cell in row if cell.strip()]
+    return bool(cells) and all(_UNDERLINE.fullmatch(cell) or _UNIT.fullmatch(cell) for cell in cells)
+
+
+def count_subheader(below: Sequence[Cells]) -> int:
+    """Return how many of the records under the header underline it or give the units of its numbers."""
+    if not below or not may_be_subheader(below[0]):
+        return 0
+    cells = [cell.strip() for cell in below[0] if cell.strip()]
+    # One or two dashes may stand for a missing value.
+    is_rule = all(map(_UNDERLINE.fullmatch, cells)) and any(map(_RULE.search, cells))
+    is_units = any(map(_UNIT.fullmatch, cells)) and Body.of(below[1:]).is_named_by(below[0])
+    return 1 + count_subheader(below[1:]) if is_rule or is_units else 0
+
+
 def may_end_footer(row: Cells) -> bool:
     """A quick look at the last record, which spares most files the search."""
-    return _used(row) < 2 or bool(_TOTAL.fullmatch(row[0].strip()) or _NOTE.match(row[0].strip()))
+    text = row[0].strip()
+    return _used(row) < 2 or not text or bool(_TOTAL.fullmatch(text) or _TRAILER.fullmatch(text) or _NOTE.match(text))
 
 
-def count_footer(rows: Sequence[Cells], body: Body) -> int:
+def count_footer(source: str, rows: Sequence[Cells], body: Body) -> int:
     """Return how many of a table's last records are notes, totals or blank."""
     if len(body.kinds) < 2:
         return 0
@@ -111,6 +145,11 @@ def count_footer(rows: Sequence[Cells], body: Body) -> int:
             continue
         if _is_remark(row, rows[:at], body) or (_used(row) == 1 and _opens_footer(row, rows[:at], body)):
             footer = len(rows) - at
+        elif _may_sum_up(row, rows[:at], body):
+            raise DataError(
+                f"{source}: its last row ({', '.join(row)[:80]}) may be a total or a count of the others. "
+                "Set `skip_footer` to the number of lines to drop at the end, which may be 0."
+            )
         elif _used(row) > 1 or _kind(row[0]) != "text" or not _may_continue_note(row, body):
             break
     return footer
@@ -141,12 +180,21 @@ def _may_continue_note(row: Cells, body: Body) -> bool:
 def _is_remark(row: Cells, above: Sequence[Cells], body: Body) -> bool:
     """Whether it is a total or a note in several cells, which cannot pass for a row."""
     text = row[0].strip()
-    if _TOTAL.fullmatch(text):
+    if _TOTAL.fullmatch(next(filter(None, map(str.strip, row)))):
         # Among names, "Total" may be a company.
-        return body.starts_typed or any(_adds_up(row, above, at) for at in range(1, len(row)))
+        return (bool(text) and body.starts_typed) or any(_adds_up(row, above, at) for at in range(1, len(row)))
     lacking = any(filled and not cell.strip() for cell, filled in zip(row, body.filled, strict=False))
     is_note = bool(_NOTE.match(text)) and (" " in text or text.endswith(":"))
     return is_note and (len(row) < len(body.kinds) or (lacking and body.starts_typed))
+
+
+def _may_sum_up(row: Cells, above: Sequence[Cells], body: Body) -> bool:
+    """Whether it is a total without a label, or a record that counts the others. Either could be a row, too."""
+    numbers = [at for at, cell in enumerate(row) if _sort(_kind(cell)) == "number"]
+    if _TRAILER.fullmatch(row[0].strip()):
+        return len(numbers) == _count(row) - 1 > 0
+    is_bare = not row[0].strip() and body.filled[0] and len(numbers) == _count(row)
+    return is_bare and any(_adds_up(row, above, at) for at in numbers)
 
 
 def _adds_up(row: Cells, above: Sequence[Cells], at: int) -> bool:
@@ -203,10 +251,27 @@ def _hides_header(rows: Sequence[Cells], below: Sequence[Cells], width: int) -> 
         text = rows[0][0]
         is_apart = len(rows) > 1 and not _count(rows[1]) and " " in text.strip()
         return bool(below and ((is_apart and _TITLE.search(text)) or re.match(r"#.*: ", text)))
-    if len(below) < 3 or below[0] == rows[0] or _count(below[0]) < width or re.search(r"\d", "".join(below[0])):
+    if len(below) < 3 or below[0] == rows[0] or re.search(r"\d", "".join(below[0])):
         return False
-    likeness = Body.of(below[1:]).resembles(below[0])
-    return len(likeness) > 1 and not any(likeness) and len(set(below[0])) >= width
+    body = Body.of(below[1:])
+    likeness = body.resembles(below[0])
+    is_full = _count(below[0]) >= width and len(set(below[0])) >= width
+    # A label that spans both lines of a header stands in the first.
+    is_second = not below[0][0].strip() and body.filled[0] and len(set(filter(None, below[0]))) > 1
+    return len(likeness) > 1 and not any(likeness) and (is_full or is_second)
+
+
+def _starts_again(rows: Sequence[Cells]) -> bool:
+    """Whether another header follows a blank row: the lines above are then titles as wide as the table, or a table."""
+    for at in range(2, len(rows) - 1):
+        row = rows[at]
+        if _count(rows[at - 1]) or row == rows[0] or not 1 < _count(row) == _used(row) <= _count(rows[at + 1]):
+            continue
+        body = Body.of(rows[at + 1 :])
+        is_titled = at == 2 and not body.resembles(rows[0]) and _TITLE.search(rows[0][0])
+        if {_kind(cell) for cell in row} <= {"", "text"} and (is_titled or body.is_named_by(row)):
+            return True
+    return False
 
 
 def _is_data(row: Cells, below: Sequence[Cells], body: Body) -> bool:

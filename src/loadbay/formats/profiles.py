@@ -15,6 +15,7 @@ from loadbay.formats.spellings import BOOLEAN_WORDS, Booleans, Dates, Numbers, S
 # A spelling that reads none of the first values is not tried on the rest.
 _FIRST_VALUES = 64
 _NUMERIC = re.compile(r"[-+−]?[\d.,][-+−\d.,eE]*")
+_GROUPS = r"\d+( \d{3}){2,}|\d{3}(\.\d{3}){2,}"
 _WORDS = frozenset(word for pair in BOOLEAN_WORDS for word in pair)
 
 
@@ -142,8 +143,9 @@ def _number_signs(values: pa.Array) -> set[str]:
     if not plain.has_only_digits(values, 38):
         signs.update(["leading zero"] if pc.any(plain.matches(values, r"-?0\d+")).as_py() else [])
         signs.update(["plus"] if has_byte(values, ord("+")) else [])
-        # Such as telephone numbers and network addresses.
-        signs.update(["groups"] if pc.all(plain.matches(values, r"\d+([ .]\d{3}){2,}")).as_py() else [])
+    # Such as telephone numbers and network addresses. The first value spares most columns the search.
+    if all(pc.all(plain.matches(part, _GROUPS)).as_py() for part in (values[:1], values)):
+        signs.add("groups")
     return signs
 
 

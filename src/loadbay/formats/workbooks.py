@@ -42,11 +42,12 @@ def pieces(file: BinaryIO, source: str, format: FileFormat) -> Iterator[Piece]:
 
     top = _cells(grid[:_EDGE_ROWS])
     header = margins.find_header(source, top) if format.skip is None and format.header is None else 0
-    start = 0 if format.header is False else header + 1
+    start = 0 if format.header is False else header + 1 + margins.count_subheader(top[header + 1 :])
     filled = np.flatnonzero(kept[first : last + 1])
     filled = filled[filled >= start]
-    end = _end(grid, filled, margins.Body.of(top[start:]), format.skip_footer)
+    end = _end(source, grid, filled, margins.Body.of(top[start:]), format.skip_footer)
     notes = [f"{source}: skipped above the header: {text}" for text in _remarks(top[:header])]
+    notes += [f"{source}: skipped under the header: {text}" for text in _remarks(top[header + 1 : start])]
     notes += [f"{source}: skipped below the table: {text}" for text in _remarks(_cells(grid[end:][:_EDGE_ROWS]))]
     rows = filled[filled < end]
     names = top[header] if start else [""] * grid.shape[1]
@@ -105,13 +106,13 @@ def _chosen_sheet(book: "CalamineWorkbook", source: str, wanted: str | None) -> 
     return next(iter(tables or notes), None)
 
 
-def _end(grid: Grid, filled: Positions, body: margins.Body, skip_footer: int | None) -> int:
+def _end(source: str, grid: Grid, filled: Positions, body: margins.Body, skip_footer: int | None) -> int:
     """Return the place of the first row below the table."""
     if not len(filled) or skip_footer == 0:
         return len(grid)
     if skip_footer is not None:
         return int(filled[max(len(filled) - skip_footer, 0)])
-    return len(grid) - margins.count_footer(_cells(grid[max(filled[0], len(grid) - _EDGE_ROWS) :]), body)
+    return len(grid) - margins.count_footer(source, _cells(grid[max(filled[0], len(grid) - _EDGE_ROWS) :]), body)
 
 
 def _chunk(

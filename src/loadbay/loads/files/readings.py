@@ -79,7 +79,9 @@ def choose(found: Profile, family: Family, hints: Hints) -> Spelling | None:
         return None
     if "," not in found.signs:
         # Semicolons separate the fields where the comma is the decimal mark, and there 1.234 may be a thousand.
-        return tied[0] if "." not in found.signs or hints.delimiter != ";" else None
+        # Tabs and bars are used everywhere, and there 12 beside 1.234 speaks for it as much as against.
+        may_group = hints.delimiter == ";" or (hints.delimiter in ("\t", "|") and found.fit(family[0]).count)
+        return None if "." in found.signs and may_group else tied[0]
     # 472 beside "6,718": with decimal commas there would be 472,000, or a value with fewer decimals.
     return tied[0] if hints.delimiter == "," and found.fit(family[0]).count else None
 
