@@ -13,7 +13,7 @@ example: bytecode
 	rm -rf $(EXAMPLE)
 	$(BIN)/loadbay init $(EXAMPLE) --example shop
 	$(BIN)/loadbay -C $(EXAMPLE) run
-	$(BIN)/loadbay -C $(EXAMPLE) sql "select name, sum(quantity * price) as revenue from orders join products using (sku) group by 1 order by 2 desc"
+	$(BIN)/loadbay -C $(EXAMPLE) sql "select * from marts.revenue order by revenue desc"
 
 test: lint servers bytecode
 	$(BIN)/pytest -n 2 $(ARGS)

@@ -9,9 +9,13 @@ from pathlib import Path
 FOLDER = Path(__file__).resolve().parents[1] / "build/peers"
 PYTHON = FOLDER / "venv/bin/python"
 INGESTR = FOLDER / "venv/bin/ingestr"
+# An environment of their own, so that their pins slow down no other peer.
+MODELLERS = FOLDER / "modellers"
 
 # ingestr 1.1.22 is the newest whose package holds its binary. It reaches DuckDB through a separate library.
 PACKAGES = ["dlt[duckdb,postgres,parquet]==1.31.0", "ingestr==1.1.22", "duckdb==2.0.1", "pyarrow==27.0.0"]
+# dbt-core 1.12 downloads a parser from outside the package index while it is installed.
+MODELLER_PACKAGES = ["sqlmesh==0.236.3", "dbt-core==1.11.17", "dbt-duckdb==1.12.0", "duckdb==2.0.1"]
 LIBDUCKDB = "libduckdb=1.5.1"
 
 DLT_ENVIRONMENT = {
@@ -42,7 +46,7 @@ def prepare() -> None:
 
 
 def _install() -> None:
-    stamp, wanted = FOLDER / "installed", " ".join([*PACKAGES, LIBDUCKDB])
+    stamp, wanted = FOLDER / "installed", " ".join([*PACKAGES, *MODELLER_PACKAGES, LIBDUCKDB])
     if stamp.exists() and stamp.read_text() == wanted:
         return
     print(f"Installing {wanted}", file=sys.stderr)
@@ -50,6 +54,8 @@ def _install() -> None:
     for command in (
         [sys.executable, "-m", "venv", "--clear", FOLDER / "venv"],
         [PYTHON, "-m", "pip", "install", "--quiet", "--compile", *PACKAGES],
+        [sys.executable, "-m", "venv", "--clear", MODELLERS],
+        [MODELLERS / "bin/python", "-m", "pip", "install", "--quiet", "--compile", *MODELLER_PACKAGES],
         ["micromamba", "create", "--quiet", "--yes", "--prefix", FOLDER / "libduckdb", *conda_forge, LIBDUCKDB],
     ):
         subprocess.run(command, check=True, stdout=sys.stderr)

@@ -105,19 +105,19 @@ class Bench:
                 with self.trial(target) as trial:
                     for path in dataset.files:
                         (trial.inbox / path.name).hardlink_to(path)
-                    cost = _run(loader(trial), trial.folder)
+                    cost = run(loader(trial), trial.folder)
                     verify(dataset, trial.url, TABLE, name)
                     if check:
                         check(trial.url)
                 print(f"  {name}: {cost}", file=sys.stderr)
                 costs[name].append(cost)
         return {
-            name: Cost(median(run.seconds for run in runs), max(run.megabytes for run in runs))
+            name: Cost(median(cost.seconds for cost in runs), max(cost.megabytes for cost in runs))
             for name, runs in costs.items()
         }
 
 
-def _run(command: Command, folder: Path) -> Cost:
+def run(command: Command, folder: Path) -> Cost:
     timed = [sys.executable, "-S", SCRIPTS / "stopwatch.py", *command.arguments]
     done = subprocess.run(timed, cwd=folder, env=os.environ | command.environment, capture_output=True, text=True)
     if done.returncode:

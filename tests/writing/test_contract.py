@@ -4,6 +4,7 @@ import json
 import math
 import threading
 import uuid
+from collections import Counter
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
@@ -11,6 +12,8 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import loadbay
 from loadbay.connectors import open_database
@@ -21,6 +24,7 @@ from loadbay.core.names import TableName
 from loadbay.core.types import TEXT, Column
 from loadbay.writing.bookkeeping import LostSwap
 from loadbay.writing.merge import DELIVERY
+from loadbay.writing.queries import Query
 from loadbay.writing.target import Target
 from tests.support import query
 
@@ -325,3 +329,67 @@ def test_a_type_that_only_the_database_reads_is_checked_by_it(copy, target_url):
     with pytest.raises(DataError, match=r'in\.csv.*column "v"'):
         copy("id,v\n3,{oops\n", mode="append")
     assert query(target_url, "SELECT v FROM t ORDER BY id") == [({"a": [1, None]},), (None,)]
+
+
+ROWS = st.lists(st.tuples(st.sampled_from([None, 1, 2, 3]), st.sampled_from([None, "", "a", "A"])), max_size=8)
+
+
+@pytest.mark.parametrize("key", [[], ["id"]])
+@pytest.mark.parametrize("is_query", [False, True])
+def test_a_compare_writes_only_the_differences(session, key, is_query):
+    @settings(max_examples=15)
+    @given(ROWS, ROWS)
+    def check(old, new):
+        if key:
+            old, new = list(dict(old).items()), list(dict(new).items())
+        write(target, [batch(*old)] if old else [], "replace")
+        source = [batch(*new)] if new else []
+        if is_query:
+            write(Target(target.database, TableName(None, "s"), "feed"), source, "replace")
+        result = write(target, Query("SELECT * FROM s -- all") if is_query else source, "compare", key)
+        assert Counter(rows(target)) == Counter(new)
+        updated = sum(id in dict(old) and dict(old)[id] != v for id, v in new) if key else 0
+        inserted, deleted = (Counter(new) - Counter(old)).total(), (Counter(old) - Counter(new)).total()
+        counts = (result.rows_inserted, result.rows_updated, result.rows_deleted)
+        assert counts == (inserted - updated, updated, deleted - updated)
+
+    with session() as target:
+        check()
+
+
+def test_a_compare_by_key_mends_a_table_that_holds_a_key_twice(session):
+    with session() as target:
+        write(target, [batch((1, "a"), (1, "a"), (2, "b"))])
+        write(target, [batch((1, "a"), (2, "old"), (2, "c"))], "compare", ["id"])
+        assert rows(target) == [(1, "a"), (2, "c")]
+
+
+@pytest.mark.parametrize("key", [[], ["id"]])
+def test_a_compare_sees_every_change_of_spelling(session, target_url, key):
+    changes = {
+        "duckdb": [
+            ("'{}'::json", "'{ }'::json"),
+            ("interval '1 month'", "interval '30 days'"),
+            ("[NULL::text]", "['NULL']"),
+        ],
+        "postgresql": [("'{}'::json", "'{ }'::json"), ("1.0", "1.00"), ("NULL::int[]", "'{}'::int[]")],
+        "sqlite": [("1", "1.0"), ("1", "'1'")],
+    }
+    with session() as target:
+        for old, new in changes[target_url.partition(":")[0]]:
+            written = []
+            for value in (old, old, new):
+                with target.transaction(target.stream()) as transaction:
+                    transaction.write(Query(f"SELECT 1 AS id, {value} AS v"), "compare", key, may_reshape=True)
+                written.append(transaction.result.rows_inserted + transaction.result.rows_updated)
+            assert written == [1, 0, 1], new
+            target.database.execute("DROP TABLE t")
+
+
+@pytest.mark.parametrize("mode", ["append", "replace", "merge", "compare"])
+def test_a_query_is_never_cast_to_fit_a_table(session, mode):
+    with session() as target:
+        write(target, [batch((1, "a"))])
+        with pytest.raises(DefinitionError, match="the query gives"):
+            write(target, Query("SELECT 2.6 AS id, v FROM t"), mode, ["id"] if mode == "merge" else [])
+        assert rows(target) == [(1, "a")]

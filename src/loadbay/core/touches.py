@@ -17,6 +17,8 @@ class Tables:
     # "" is the default schema.
     schema: str
     name: str
+    # With its capitals.
+    spelled: TableName | None = field(default=None, compare=False)
 
     @classmethod
     def on(cls, connection: str, table: TableName, environment: Environment) -> "Tables":
@@ -27,10 +29,14 @@ class Tables:
             database = connection
         schema = (table.schema or "").lower()
         default = "public" if database.startswith("postgres") else "main"
-        return cls(database, "" if schema == default else schema, table.name.lower())
+        return cls(database, "" if schema == default else schema, table.name.lower(), table)
 
     def overlaps(self, other: "Tables") -> bool:
-        return self.database == other.database and _meet(self.schema, other.schema) and _meet(self.name, other.name)
+        return (
+            self.database == other.database
+            and patterns_meet(self.schema, other.schema)
+            and patterns_meet(self.name, other.name)
+        )
 
 
 @dataclass(frozen=True)
@@ -40,12 +46,12 @@ class Touches:
 
 
 @lru_cache(maxsize=4096)
-def _meet(first: str, second: str) -> bool:
+def patterns_meet(first: str, second: str) -> bool:
     """Whether some name matches both patterns."""
     if "*" not in first and "*" not in second:
         return first == second
     if not first or not second:
         return not (first + second).strip("*")
     if "*" in (first[0], second[0]):
-        return _meet(first[1:], second) or _meet(first, second[1:])
-    return first[0] == second[0] and _meet(first[1:], second[1:])
+        return patterns_meet(first[1:], second) or patterns_meet(first, second[1:])
+    return first[0] == second[0] and patterns_meet(first[1:], second[1:])

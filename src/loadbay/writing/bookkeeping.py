@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from loadbay.connectors.database import Database
-from loadbay.core.errors import DefinitionError
+from loadbay.core.errors import DataError, DefinitionError
 from loadbay.core.names import TableName
 
 SCHEMA = "_loadbay"
@@ -39,7 +39,8 @@ class Stream:
 
 
 def is_prepared(database: Database) -> bool:
-    return bool(database.columns(STREAMS))
+    database.is_prepared = database.is_prepared or bool(database.columns(STREAMS))
+    return database.is_prepared
 
 
 def prepare(database: Database) -> None:
@@ -65,6 +66,13 @@ def read_stream(database: Database, id: str) -> Stream:
     return Stream(id, version, json.loads(position), json.loads(receipt))
 
 
+def feeds_of(database: Database, table: TableName) -> list[str]:
+    """Return every feed that has ever written the table."""
+    start = f"{database.identity(table)} < "
+    found = database.rows(f"SELECT id FROM {database.name(STREAMS)} WHERE substr(id, 1, {len(start)}) = $1", start)
+    return [id.removeprefix(start) for (id,) in found]
+
+
 def swap(database: Database, seen: Stream, position: dict[str, Any], receipt: dict[str, Any]) -> None:
     """Raise the stream's version, unless someone else has since it was seen."""
     table, values = (
@@ -77,6 +85,9 @@ def swap(database: Database, seen: Stream, position: dict[str, Any], receipt: di
             f"UPDATE {table} SET {changes} WHERE id = $1 AND version = $6", *values, seen.version
         )
     else:
-        changed = database.execute(f"INSERT INTO {table} VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING", *values)
+        try:  # ON CONFLICT costs DuckDB several times as much as the insert.
+            changed = database.execute(f"INSERT INTO {table} VALUES ($1, $2, $3, $4, $5)", *values)
+        except DataError as error:
+            raise LostSwap from error
     if not changed:
         raise LostSwap

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
 import pyarrow as pa
 
 from loadbay.connectors.database import Database
+from loadbay.core.errors import DataError, DefinitionError
 from loadbay.core.names import TableName, quote
 from loadbay.core.steps import StepResult
 from loadbay.core.types import Column
+from loadbay.writing.queries import Query, repeated, sample
 
 _ORDER = Column("_loadbay_order", pa.int64())
 # In batches that replace partitions: all the rows with a partition's highest number stay.
@@ -29,13 +31,13 @@ class Stage:
     # The columns of the key in which some row is NULL.
     nullable: set[str]
 
-    def merge_into(self, table: TableName) -> StepResult:
+    def merge_into(self, table: TableName, changed: str = "true") -> StepResult:
         """Update the rows whose key is staged, and insert the others. Columns that are not staged stay as they are."""
         target, stage, matched = self.database.name(table), self.database.name(self.table), self._matched()
         names = ", ".join(map(quote, self.columns))
         changes = ", ".join(f"{quote(name)} = s.{quote(name)}" for name in self._to_update(table))
-        execute = self.database.execute
-        updated = execute(f"UPDATE {target} AS t SET {changes} FROM {stage} AS s WHERE {matched}") if changes else 0
+        execute, update = self.database.execute, f"UPDATE {target} AS t SET {changes} FROM {stage} AS s"
+        updated = execute(f"{update} WHERE {matched} AND ({changed})") if changes else 0
         if self.database.dialect == "sqlite":
             # It has no anti-join, and would scan the table once for each staged row.
             found = f"SELECT s.{_ORDER.name} FROM {target} AS t JOIN {stage} AS s ON {matched}"
@@ -44,6 +46,29 @@ class Stage:
             is_new = f"NOT EXISTS (SELECT 1 FROM {target} AS t WHERE {matched})"
         inserted = execute(f"INSERT INTO {target} ({names}) SELECT {names} FROM {stage} AS s WHERE {is_new}")
         return StepResult(rows_inserted=inserted, rows_updated=updated)
+
+    def compare_into(self, table: TableName, columns: Sequence[Column]) -> StepResult:
+        """Make the table hold exactly the staged rows in these columns, and touch no row that is right already."""
+        database, result = self.database, StepResult()
+        target, stage = database.name(table), database.name(self.table)
+        if self.key:
+            result.rows_deleted = self.delete_others_from(table)
+            result.add(self.merge_into(table, self._differ(columns)))
+            counts = f"SELECT (SELECT count(*) FROM {target}) = (SELECT count(*) FROM {stage})"
+            # Keys that are equal but not the same, such as 1.0 and 1.00, and keys held twice are left for below.
+            key = [column for column in columns if column.name in self.key]
+            respelled = f"SELECT 1 FROM {target} AS t JOIN {stage} AS s ON {self._matched()} WHERE {self._differ(key)}"
+            if database.rows(counts)[0][0] and not database.rows(f"{respelled} LIMIT 1"):
+                return result
+        if hiding := [name for name, _ in database.declared(table) if name.lower() in database.row_id]:
+            raise DefinitionError(f'The column "{hiding[0]}" hides the database\'s own. Rename it, or give a key.')
+        names = ", ".join(map(quote, self.columns))
+        extra, lacking = self._surplus(target, stage, columns), self._surplus(stage, target, columns)
+        result.rows_deleted += database.execute(f"DELETE FROM {target} WHERE {extra}")
+        result.rows_inserted += database.execute(
+            f"INSERT INTO {target} ({names}) SELECT {names} FROM {stage} WHERE {lacking}"
+        )
+        return result
 
     def replace_partitions_of(self, table: TableName) -> StepResult:
         target, stage = self.database.name(table), self.database.name(self.table)
@@ -78,6 +103,21 @@ class Stage:
         joined = f"{database.name(table)} AS t JOIN {database.name(self.table)} AS s ON {self._matched()}"
         return list(compress(names, database.rows(f"SELECT {tests} FROM {joined}")[0]))
 
+    def _differ(self, columns: Sequence[Column]) -> str:
+        pairs = zip(self.database.image("t", columns), self.database.image("s", columns), strict=True)
+        return _any([f"NOT ({self.database.same(t, s)})" for t, s in pairs])
+
+    def _surplus(self, first: str, second: str, columns: Sequence[Column]) -> str:
+        """Return the condition for those copies of each row in the first table beyond its copies in the second."""
+        row_id, image = self.database.row_id, self.database.image("t", columns)
+        ids, values = (", ".join(f"{x}{n}" for n in range(len(own))) for x, own in (("i", row_id), ("v", image)))
+        fields = ", ".join(f"{e} AS {x}{n}" for x, own in (("i", row_id), ("v", image)) for n, e in enumerate(own))
+        both = f"SELECT {fields}, 1 AS side FROM {first} AS t UNION ALL SELECT {fields}, -1 FROM {second} AS t"
+        # Each of the second's rows comes first and cancels one of the first's.
+        balance = f"sum(side) OVER (PARTITION BY {values} ORDER BY side ROWS UNBOUNDED PRECEDING)"
+        counted = f"SELECT {ids}, {balance} AS balance FROM ({both}) AS u"
+        return f"({', '.join(row_id)}) IN (SELECT {ids} FROM ({counted}) AS w WHERE balance > 0)"
+
     def _matched(self) -> str:
         sides = ((name, f"t.{quote(name)}", f"s.{quote(name)}") for name in self.key)
         same = self.database.same
@@ -101,7 +141,39 @@ def staged(
     definitions = ", ".join(f"{quote(column.name)} {database.sql_type(column)}" for column in (*columns, _ORDER))
     database.execute(f"CREATE TEMPORARY TABLE {quote(stage.table.name)} ({definitions})")
     database.copy_in(stage.table, [*columns, _ORDER], numbered())
-    database.index_stage(stage.table, key)
-    stage.drop_superseded()
+    if key:
+        database.index_stage(stage.table, key)
+        stage.drop_superseded()
     yield stage
     database.execute(f"DROP TABLE {database.name(stage.table)}")
+
+
+@contextmanager
+def staged_query(database: Database, columns: Sequence[str], key: Sequence[str], query: Query) -> Iterator[Stage]:
+    """The same for a query. Its rows have no order, so none of two with one key can win."""
+    stage = Stage(database, database.temporary("_loadbay_stage"), columns, (), set())
+    name, numbered = database.name(stage.table), f"SELECT q.*, row_number() OVER () AS {_ORDER.name}"
+    database.execute(
+        f"CREATE TEMPORARY TABLE {quote(stage.table.name)} AS {numbered} FROM {query.source}", *query.parameters
+    )
+    if key:
+        key = database.spelled(stage.table, key)
+        database.index_stage(stage.table, key)
+        refuse_repeats(database, stage.table, key)
+        nulls = database.rows(f"SELECT {', '.join(f'count(*) - count({quote(each)})' for each in key)} FROM {name}")
+        stage = replace(stage, key=key, nullable=set(compress(key, nulls[0])))
+    yield stage
+    database.execute(f"DROP TABLE {name}")
+
+
+def refuse_repeats(database: Database, table: TableName, key: Sequence[str]) -> None:
+    count, rows = sample(database, Query(repeated(database.name(table), key)))
+    if count:
+        keys = f"{count:,} key{'s' * (count != 1)}"
+        raise DataError(f"The query gives {keys} more than once. Mend it, or add a column to `key`:\n{rows}")
+
+
+def _any(conditions: Sequence[str]) -> str:
+    """Nest them evenly, since SQLite limits an expression's depth."""
+    half = len(conditions) // 2
+    return f"({_any(conditions[:half])} OR {_any(conditions[half:])})" if half else conditions[0]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from functools import partial
 from itertools import chain, groupby
 from typing import Any, Literal
 
@@ -14,11 +15,12 @@ from loadbay.core.errors import DataError, DefinitionError
 from loadbay.core.names import TableName, quote
 from loadbay.core.steps import StepResult
 from loadbay.core.types import Column, type_name
-from loadbay.writing import bookkeeping
+from loadbay.writing import bookkeeping, queries
 from loadbay.writing.bookkeeping import Stream
-from loadbay.writing.merge import DELIVERY, staged
+from loadbay.writing.merge import DELIVERY, refuse_repeats, staged, staged_query
+from loadbay.writing.queries import Query
 
-Mode = Literal["append", "replace", "merge"]
+Mode = Literal["append", "replace", "merge", "compare"]
 
 
 class Target:
@@ -29,21 +31,18 @@ class Target:
         if (self.table.schema or "").lower() == bookkeeping.SCHEMA:
             raise DefinitionError(f"The schema {bookkeeping.SCHEMA} is loadbay's own. Load into another.")
         self.stream_id = f"{database.identity(self.table)} < {feed}"
-        self._is_prepared = False
 
     def stream(self) -> Stream:
         """Read the position. This changes nothing."""
-        self._is_prepared = self._is_prepared or bookkeeping.is_prepared(self.database)
-        return bookkeeping.read_stream(self.database, self.stream_id) if self._is_prepared else Stream(self.stream_id)
+        is_prepared = bookkeeping.is_prepared(self.database)
+        return bookkeeping.read_stream(self.database, self.stream_id) if is_prepared else Stream(self.stream_id)
 
     @contextmanager
     def transaction(self, seen: Stream) -> Iterator["Transaction"]:
         """Commit all or nothing. Raises `LostSwap` if the stream has moved since it was seen."""
         database = self.database
         with database.guard(self.table):
-            if not self._is_prepared:
-                bookkeeping.prepare(database)
-                self._is_prepared = True
+            bookkeeping.prepare(database)
             columns = database.columns(self.table)
             if not columns and self.table.schema:
                 # Outside the transaction, since two that create one schema would conflict.
@@ -52,6 +51,8 @@ class Target:
             with database.transaction():
                 transaction = Transaction(database, self.table, columns, seen.position)
                 yield transaction
+                if transaction.is_written:
+                    database.context.before_commit(database, self.table)
                 receipt = {"attempt": database.context.attempt_id, **asdict(transaction.result)}
                 bookkeeping.swap(database, seen, transaction.position, receipt)
                 crash_point("before_commit")
@@ -64,6 +65,7 @@ class Transaction:
         self.result = StepResult()
         # What `evolve` did, for the log.
         self.changes: list[str] = []
+        self.is_written = False
         self._is_empty = not columns
 
     def advance(self, position: dict[str, Any]) -> None:
@@ -87,12 +89,84 @@ class Transaction:
                 self.changes.append(f'Added the column "{column.name}" {type_name(column.type)} to {self.table}.')
         self.columns = database.columns(self.table)
 
-    def write(self, batches: Iterable[pa.RecordBatch], mode: Mode, key: Sequence[str] = ()) -> None:
-        """Write batches that are cast to the table's types. Each may have any of its columns.
+    def write(
+        self, rows: Iterable[pa.RecordBatch] | Query, mode: Mode, key: Sequence[str] = (), *, may_reshape: bool = False
+    ) -> None:
+        """Write batches that are cast to the table's types, or a query's rows.
 
-        A replace with a key replaces only those partitions, and its batches have the column `DELIVERY`.
+        Each batch may have any of the table's columns, but in a compare all have the same. A replace with a key
+        replaces only those partitions, and its batches have the column `DELIVERY`.
+
+        A query makes a table that is missing. One that exists must have its columns and types, or `may_reshape`.
         """
-        batches = self._watched(batches)
+        if isinstance(rows, Query):
+            self._write_query(rows, mode, key, may_reshape)
+        else:
+            self._write_batches(self._watched(rows), mode, key)
+        self.is_written, self._is_empty = bool(self.columns), False
+
+    def create_view(self, query: Query) -> None:
+        database, name = self.database, self.database.name(self.table)
+        verb = "CREATE OR REPLACE" if self.columns else "CREATE"
+        database.execute(f"{verb} VIEW {name} AS {query.sql}")
+        # SQLite accepts any view, and only finds its faults when it is read.
+        database.rows(f"SELECT 1 FROM {name} LIMIT 0")
+        self.is_written = True
+
+    def delete(self, condition: str, *parameters: object) -> None:
+        statement = f"DELETE FROM {self.database.name(self.table)} WHERE {condition}"
+        self.result.rows_deleted += self.database.execute(statement, *parameters)
+
+    def delete_matching(self, values: pa.RecordBatch, condition: str = "true", *parameters: object) -> None:
+        """Delete the rows that have these values, which are in the table's types, and meet a condition on `t`."""
+        with staged(self.database, self._named(values.schema.names), values.schema.names, [values]) as stage:
+            self.result.rows_deleted += stage.delete_from(self.table, condition, *parameters)
+
+    def _write_query(self, query: Query, mode: Mode, key: Sequence[str], may_reshape: bool) -> None:
+        database, table, name = self.database, self.table, self.database.name(self.table)
+        if not self.columns:
+            made = database.execute(f"CREATE TABLE {name} AS SELECT * FROM {query.source}", *query.parameters)
+            self.result.rows_inserted += made or database.rows(f"SELECT count(*) FROM {name}")[0][0]
+            self.columns = database.columns(table)
+            if key:
+                refuse_repeats(database, table, database.spelled(table, key))
+            return
+        names = self._fit(query, keeps_rows=mode in ("append", "merge"), may_reshape=may_reshape)
+        if mode == "replace" and (referenced := database.referenced_key(table)):
+            mode, key = "compare", referenced
+        if mode in ("merge", "compare"):
+            with staged_query(database, names, key, query) as stage:
+                compare = partial(stage.compare_into, columns=self._named(names))
+                self.result.add((compare if mode == "compare" else stage.merge_into)(table))
+            return
+        if mode == "replace":
+            self.delete("true")
+        insert = f"INSERT INTO {name} ({', '.join(map(quote, names))}) SELECT * FROM {query.source}"
+        self.result.rows_inserted += database.execute(insert, *query.parameters)
+
+    def _fit(self, query: Query, *, keeps_rows: bool, may_reshape: bool) -> list[str]:
+        """Return the query's columns, once the table has their very types, so that no value is cast."""
+        database, table = self.database, self.table
+        old, new = database.declared(table), database.describe(query.source, *query.parameters)
+        if old != new and (may_reshape or not set(new) <= set(old)):
+            difference = f"{table} has ({queries.listed(old)}), and the query gives ({queries.listed(new)})."
+            if not may_reshape:
+                raise DefinitionError(f"{difference} loadbay did not make it so. Cast the columns, or drop the table.")
+            if not keeps_rows:
+                queries.reshape(database, table, old, new)
+            elif set(old) <= set(new):
+                queries.add_columns(database, table, [column for column in new if column not in old])
+            else:
+                raise DefinitionError(f"{difference} Cast the columns, or run with --full to keep only today's rows.")
+            self.columns = database.columns(table)
+            if database.declared(table) != old:
+                self.changes.append(f"The columns of {table} are now: {', '.join(c.name for c in self.columns)}.")
+        return [name for name, _ in new]
+
+    def _write_batches(self, batches: Iterator[pa.RecordBatch], mode: Mode, key: Sequence[str]) -> None:
+        if mode == "compare":
+            self._compare(batches, key)
+            return
         if mode == "replace" and not key and not self._is_empty:
             # Deleting a row that stays would break or cascade along a foreign key.
             if referenced := self.database.referenced_key(self.table):
@@ -108,16 +182,14 @@ class Transaction:
                     self.result.add(apply(self.table))
             else:
                 self.result.rows_inserted += self.database.copy_in(self.table, columns, run)
-        self._is_empty = False
 
-    def delete(self, condition: str, *parameters: object) -> None:
-        statement = f"DELETE FROM {self.database.name(self.table)} WHERE {condition}"
-        self.result.rows_deleted += self.database.execute(statement, *parameters)
-
-    def delete_matching(self, values: pa.RecordBatch, condition: str = "true", *parameters: object) -> None:
-        """Delete the rows that have these values, which are in the table's types, and meet a condition on `t`."""
-        with staged(self.database, self._named(values.schema.names), values.schema.names, [values]) as stage:
-            self.result.rows_deleted += stage.delete_from(self.table, condition, *parameters)
+    def _compare(self, batches: Iterator[pa.RecordBatch], key: Sequence[str]) -> None:
+        if (first := next(batches, None)) is None:
+            self.delete("true")
+            return
+        columns = self._named(first.schema.names)
+        with staged(self.database, columns, key, chain([first], batches)) as stage:
+            self.result.add(stage.compare_into(self.table, columns))
 
     def _apply_difference(self, batches: Iterator[pa.RecordBatch], key: Sequence[str]) -> None:
         first = next(batches, None)

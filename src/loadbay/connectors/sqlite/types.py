@@ -33,6 +33,12 @@ def column_of(name: str, declared: str, nullable: bool, has_default: bool) -> Co
     return replace(column, type=type) if type else replace(column, altered=_RESPELLED if declared else None)
 
 
+def affinity(declared: str) -> str:
+    """Return the type that decides how values are stored, as CREATE TABLE AS spells it."""
+    rules = (("INT", "INT"), ("CHAR|CLOB|TEXT", "TEXT"), ("BLOB|^$", ""), ("REAL|FLOA|DOUB", "REAL"))
+    return next((name for words, name in rules if re.search(words, declared.upper())), "NUM")
+
+
 def sql_type(column: Column) -> str:
     if types.is_decimal(column.type):
         # "TEXT" in the name makes SQLite keep the digits as they are.

@@ -1,7 +1,7 @@
-# A small shop for garden tools, with one load in each mode. The data is invented.
+# A small shop for garden tools, from files through models to tests. The data is invented.
 #
 #   loadbay run
-#   loadbay sql "select name, sum(quantity * price) as revenue from orders join products using (sku) group by 1"
+#   loadbay sql "select * from marts.revenue order by revenue desc"
 name: shop
 
 loads:
@@ -10,6 +10,7 @@ loads:
     kind: files
     from: inbox/orders-*.csv
     to: orders@warehouse
+    tests: {unique: order_id, not_null: [order_id, sku]}
     schedule: continuous
 
   # A file holds new and changed products.
@@ -28,3 +29,13 @@ loads:
     to: stock@warehouse
     mode: replace
     schedule: {every: 5m}
+
+  # Each file becomes a table, after the tables that it reads.
+  models:
+    kind: transform
+    sql: models/*.sql
+    to: marts.*@warehouse
+    tables:
+      sales: {materialize: compare, key: order_id}
+      reorder: view
+    tests: tests/*.sql

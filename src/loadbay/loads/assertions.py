@@ -1,0 +1,164 @@
+"""Adds `tests` to any kind of load: queries that must return no rows.
+
+A test of one table that the load writes runs before that table's commit. The others are a step after the rest.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from loadbay.connectors import dialect_of, open_database
+from loadbay.core.environment import DEFAULT_CONNECTION, Environment
+from loadbay.core.errors import DataError, DefinitionError, FailedTestError, LoadbayError
+from loadbay.core.names import TableName, parse_table_name, quote
+from loadbay.core.scripts import variables
+from loadbay.core.steps import RunOptions, StepContext, StepResult, StepSpec
+from loadbay.core.touches import Tables, Touches
+from loadbay.definitions.assertions import Assertion
+from loadbay.definitions.records import Load
+from loadbay.definitions.selects import find_files, parse_select, read_file
+from loadbay.loads import Kind
+
+if TYPE_CHECKING:
+    from loadbay.connectors.database import Database
+
+
+@dataclass(frozen=True)
+class _Test:
+    title: str
+    connection: str
+    # A file's query, or else a shorthand's rule and columns.
+    text: str = ""
+    rule: str = ""
+    columns: Sequence[str] = ()
+    # The tables that it reads.
+    tables: Sequence[str] = ()
+
+
+class Tested:
+    """A kind, with the tests of its loads."""
+
+    def __init__(self, kind: Kind) -> None:
+        self._kind = kind
+        # Its optional abilities. A check against a protocol does not ask `__getattr__`.
+        for name in dir(kind):
+            if not name.startswith("_") and not hasattr(self, name):
+                setattr(self, name, getattr(kind, name))
+
+    def touches(self, load: Load, environment: Environment) -> Touches:
+        return self._kind.touches(load, environment)
+
+    def steps(self, name: str, load: Load, options: RunOptions, environment: Environment) -> list[StepSpec]:
+        steps = self._kind.steps(name, load, options, environment)
+        if not load.tests:
+            return steps
+        early, late = self._sorted_tests(load, environment)
+        steps = [replace(step, detail=step.detail | {"tests before commit": early}) for step in steps]
+        if late:
+            others, last = tuple(step.name for step in steps), f"{name}.tests"
+            while last in others:
+                last += "_"
+            detail, used = {"tests": late}, (_connection(load),)
+            steps.append(StepSpec(last, name, load.kind, load.plain(), options, detail, others, connections=used))
+        return steps
+
+    def run(self, spec: StepSpec, context: StepContext) -> StepResult:
+        if "tests" not in spec.detail:
+            if early := spec.detail.get("tests before commit"):
+                context.before_commit = partial(_before_commit, early, spec.options)
+            return self._kind.run(spec, context)
+        tests = [_Test(**plain) for plain in spec.detail["tests"]]
+        with open_database(context.environment.connection(tests[0].connection), context) as database:
+            failures = [failure for test in tests if (failure := _failure(database, test, spec.options))]
+        passed = f"Tests: {len(tests) - len(failures)} of {len(tests)} passed."
+        return StepResult(message=passed, error="\n".join(failures) or None)
+
+    def explain(self, spec: StepSpec, environment: Environment) -> dict[str, Any]:
+        if "tests" in spec.detail:
+            return {"tests": [plain["title"] for plain in spec.detail["tests"]]}
+        return self._kind.explain(spec, environment)
+
+    def check(self, load: Load, environment: Environment, *, offline: bool) -> list[str]:
+        found = self._kind.check(load, environment, offline=offline)
+        try:
+            if load.tests and not found:
+                self._sorted_tests(load, environment)
+        except LoadbayError as error:
+            return [str(error)]
+        return found
+
+    def _sorted_tests(self, load: Load, environment: Environment) -> tuple[dict[str, list[Any]], list[Any]]:
+        """Return, as plain data, those that run before a commit by their table's name, and those that run last."""
+        writes, connection = self.touches(load, environment).writes, _connection(load)
+        patterns = [tables for tables in writes if "*" in tables.schema + tables.name]
+        exact = writes.difference(patterns)
+        near = {tables.name: tables.spelled for tables in exact if tables.spelled}
+        only = next(iter(near.values())) if len(near) == len(writes) == 1 else None
+        early: dict[str, list[Any]] = {}
+        late = []
+        for entry in load.tests:
+            for test in _files(entry.sql, connection, near, environment) if entry.sql else _rules(entry, near, only):
+                plain = asdict(replace(test, connection=connection))
+                reads = {Tables.on(connection, parse_table_name(text), environment) for text in test.tables}
+                read = reads.pop() if len(reads) == 1 else None
+                if read and (read in exact or any(map(read.overlaps, patterns))):
+                    early.setdefault(read.name, []).append(plain)
+                # A pattern may match a name that is never written, and its test must not pass by never running.
+                if read not in exact:
+                    late.append(plain)
+        return early, late
+
+
+def _connection(load: Load) -> str:
+    uris = load.uris()
+    named = (uris[keys].connection for keys in (("to",), ("run", 0), ("connection",)) if keys in uris)
+    return next(filter(None, named), DEFAULT_CONNECTION)
+
+
+def _files(pattern: str, connection: str, near: Mapping[str, TableName], environment: Environment) -> Iterator[_Test]:
+    dialect = dialect_of(environment.connection(connection))
+    for path in find_files(environment.root, environment.expand(pattern)):
+        text = read_file(environment.root, path)
+        mentions = parse_select(path, text, dialect).mentions
+        yield _Test(path, connection, text, tables=[str(mention.meaning(near)) for mention in mentions])
+
+
+def _rules(entry: Assertion, near: Mapping[str, TableName], only: TableName | None) -> Iterator[_Test]:
+    table = parse_table_name(entry.table) if entry.table else only
+    if table is None:
+        raise DefinitionError("A test must name its `table`, unless the load writes exactly one.")
+    table = table if table.schema else near.get(table.name.lower(), table)
+    for rule, columns in (("unique", entry.unique), ("not_null", entry.not_null)):
+        if columns:
+            yield _Test(f"{rule} ({', '.join(columns)}) of {table}", "", "", rule, columns, [str(table)])
+
+
+def _before_commit(early: Mapping[str, list[Any]], options: RunOptions, database: "Database", table: TableName) -> None:
+    for plain in early.get(table.name.lower(), ()):
+        test = _Test(**plain)
+        if database.identity(database.resolve(parse_table_name(test.tables[0]))).lower() != str(table).lower():
+            continue
+        if failure := _failure(database, test, options):
+            raise FailedTestError(f"{failure}\nThe write was rolled back, and {table} is as it was.")
+
+
+def _failure(database: "Database", test: _Test, options: RunOptions) -> str | None:
+    from loadbay.writing import queries
+
+    tables = [parse_table_name(text) for text in test.tables]
+    try:
+        if test.rule:
+            table = database.resolve(tables[0])
+            key, name = database.spelled(table, test.columns), database.name(table)
+            nulls = f"SELECT * FROM {name} AS t WHERE {' OR '.join(f't.{quote(column)} IS NULL' for column in key)}"
+            query = queries.Query(queries.repeated(name, key) if test.rule == "unique" else nulls)
+        else:
+            # Of two tables with one name, a bare name can only have meant one: the other is written with its schema.
+            mentions = parse_select(test.title, test.text, database.dialect).mentions
+            near = {t.name.lower(): t for t, mention in zip(tables, mentions, strict=True) if t != mention.table}
+            query = queries.query_of(database, test.title, test.text, near, variables(options))
+        count, rows = queries.sample(database, query)
+    except (DataError, DefinitionError) as error:  # Left as a DataError, it would be blamed on an input file.
+        return f"The test {test.title} cannot run: {error}"
+    return f"The test {test.title} found {count:,} row{'s' * (count != 1)}:\n{rows}" if count else None
