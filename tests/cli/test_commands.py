@@ -36,7 +36,8 @@ def result(project, *args, code=0):
 def test_the_example_loads(tmp_path):
     assert loadbay("init", "shop", "--example", "shop", cwd=tmp_path).returncode == 0
     execution = result(tmp_path / "shop", "run")
-    assert {s["name"]: s["rows_inserted"] for s in execution["steps"]} == {"orders": 40, "products": 8, "stock": 8}
+    loaded = {"orders": 40, "products": 8, "stock": 8, "models.sales": 40, "models.revenue": 8}
+    assert {s["name"]: s["rows_inserted"] for s in execution["steps"] if s["rows_inserted"]} == loaded
     assert result(tmp_path / "shop", "sql", "select sum(price) as n, 1 as n from products") == [
         {"n": "116.90", "n_2": 1}
     ]

@@ -19,6 +19,16 @@ DATABASES = {"duckdb": "duckdb", "postgresql": "postgres", "postgres": "postgres
 STORES = {"file": "local", "sftp": "sftp", "s3": "s3", "hdfs": "hdfs"}
 
 
+def dialect_of(connection: Connection) -> str:
+    """Return sqlglot's name for a database, which is also its package's."""
+    if connection.scheme not in DATABASES:
+        raise DefinitionError(
+            f'The connection "{connection.name}" is not a database that loadbay knows. '
+            "Its URL must start with duckdb://, postgresql:// or sqlite://."
+        )
+    return DATABASES[connection.scheme]
+
+
 @contextmanager
 def open_database(
     connection: Connection, context: StepContext, *, create: bool = True, shared: bool = True
@@ -27,12 +37,7 @@ def open_database(
 
     Turn `shared` off for users' own statements, which may leave a session in any state.
     """
-    if connection.scheme not in DATABASES:
-        raise DefinitionError(
-            f'The connection "{connection.name}" is not a database that loadbay knows. '
-            "Its URL must start with duckdb://, postgresql:// or sqlite://."
-        )
-    package = import_module(f"loadbay.connectors.{DATABASES[connection.scheme]}")
+    package = import_module(f"loadbay.connectors.{dialect_of(connection)}")
     sessions, key = context.sessions if shared and create else None, (connection.name, connection.url)
     database: Database = (sessions and sessions.take(key)) or package.connect(connection, context, create=create)
     database.context = context

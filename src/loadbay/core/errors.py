@@ -17,6 +17,10 @@ class UnavailableError(LoadbayError):
     """The environment is down, locked or full. The same work can succeed later."""
 
 
+class FailedTestError(LoadbayError):
+    """A load's test forbids a commit. No one file or row is to blame for certain."""
+
+
 class PlanActiveError(LoadbayError):
     """The plan already has an active execution."""
 

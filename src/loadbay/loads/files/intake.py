@@ -10,7 +10,7 @@ from typing import Any
 
 from loadbay.connectors import open_database
 from loadbay.core.crashpoints import crash_point
-from loadbay.core.errors import DefinitionError, UnavailableError
+from loadbay.core.errors import DefinitionError, FailedTestError, UnavailableError
 from loadbay.core.steps import StepContext, StepResult
 from loadbay.definitions.files import FilesLoad
 from loadbay.loads.files import decisions
@@ -54,7 +54,8 @@ class Intake:
             if self._folder.pattern.captures or not listing.ready:
                 self._report.ignored(self._strays())
             for files in decisions.rounds(listing, is_whole=self._settings.is_whole):
-                self._persist_with(files)
+                if not self._pass_tests(files):
+                    break
         return self._report.result()
 
     def explain(self) -> dict[str, Any]:
@@ -101,6 +102,32 @@ class Intake:
         with Claims(self._folder) as claims, self._folder.reachable():
             digests = {claims.read(file).digest for file in files}
         return [line for line in loaded if line.digest not in digests]
+
+    def _pass_tests(self, files: list[Arrival]) -> bool:
+        """Load as many as the load's tests allow, and say whether later files may follow."""
+        try:
+            self._persist_with(files)
+        except FailedTestError as failure:
+            if len(files) > 1 and not self._settings.is_whole:
+                return all(map(self._pass_again, (files[: len(files) // 2], files[len(files) // 2 :])))
+            # Loaded after a later file, it would overwrite that one's rows.
+            may_overtake = self._settings.mode == "append"
+            paths = ", ".join(self._folder.path(file.name) for file in files[:10]) + ", …" * (len(files) > 10)
+            self._report.complain(
+                f"{failure}\nLeft in the folder: {paths}{'' if may_overtake else ', and any later file'}. "
+                "Mend or remove what fails the test, in a file or in the table, or change the test."
+            )
+            return may_overtake
+        return True
+
+    def _pass_again(self, files: list[Arrival]) -> bool:
+        """Files that were claimed and given back have new stamps. If one has gone or changed, the next pass goes on."""
+        ready = {file.name: file for file in reversed(self._listing().ready)}
+        if gone := [file.name for file in files if file.name not in ready]:
+            problem = f"A test failed, and {self._folder.path(gone[0])} changed while the cause was sought. Files stay."
+            self._report.complain(problem, try_again=True)
+            return False
+        return self._pass_tests([ready[file.name] for file in files])
 
     def _persist_with(self, files: list[Arrival]) -> None:
         """When a file changes under the pass, go on with those that are then ready."""
