@@ -3,7 +3,7 @@
 import json
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, ClassVar
@@ -19,6 +19,9 @@ from loadbay.definitions.base import parse_duration
 
 # The wait for a lock that someone else holds, unless the connection sets `lock_wait`.
 LOCK_WAIT = "30s"
+_BATCH_BYTES, _BATCH_ROWS = 8 << 20, 20_000
+# Columns' names, with their types as the database spells them.
+Declared = list[tuple[str, str]]
 
 
 class Database(ABC):
@@ -30,10 +33,16 @@ class Database(ABC):
     # The most bytes in the name of a column or table.
     longest_name: ClassVar[int] = 1000
     holds_nested: ClassVar[bool] = False
+    # Counts a query's rows, and works out its columns too: one may be there to raise an error or call a function.
+    counting: ClassVar[str]
+    # The hidden columns that tell equal rows apart.
+    row_id: ClassVar[tuple[str, ...]] = ("rowid",)
 
     def __init__(self, connection: Connection, context: StepContext) -> None:
         self.connection, self.context = connection, context
         self._guarded: set[Hashable] = set()
+        # Whether this session has seen loadbay's own tables.
+        self.is_prepared = False
 
     @abstractmethod
     def rows(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]: ...
@@ -43,8 +52,23 @@ class Database(ABC):
         """Return the number of rows changed."""
 
     @abstractmethod
-    def run(self, sql: str) -> pa.Table | int | None:
+    def run(self, sql: str, *parameters: object) -> pa.Table | int | None:
         """Run a user's statement, and return its rows or the number that it changed."""
+
+    @abstractmethod
+    def read(self, sql: str, *parameters: object) -> Generator[pa.RecordBatch, None, None]:
+        """Yield a query's rows in bounded memory, as at least one batch and all of one schema.
+
+        A type that Arrow lacks comes as text. Exhaust or close it before using the session again.
+        """
+
+    @abstractmethod
+    def roll_back(self) -> bool:
+        """Undo the transaction that a user's statements left open, and say whether there was one."""
+
+    @abstractmethod
+    def error_code(self, error: LoadbayError) -> str | None:
+        """Return the driver's name for an error that this session raised."""
 
     @abstractmethod
     def copy_in(self, table: TableName, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> int:
@@ -57,6 +81,20 @@ class Database(ABC):
     @abstractmethod
     def columns(self, table: TableName) -> list[Column]:
         """Return none for a table that does not exist."""
+
+    @abstractmethod
+    def declared(self, table: TableName) -> Declared: ...
+
+    @abstractmethod
+    def is_view(self, table: TableName) -> bool: ...
+
+    @abstractmethod
+    def dependents(self, table: TableName, columns: Sequence[str] | None) -> list[str]:
+        """Name what would be lost or stand in the way if these columns, or with None the table, were dropped."""
+
+    @abstractmethod
+    def image(self, alias: str, columns: Sequence[Column]) -> list[str]:
+        """Return expressions that are the same for two rows only if the values are: 1.0 is not 1.00, nor a A."""
 
     @abstractmethod
     def sql_type(self, column: Column) -> str: ...
@@ -87,8 +125,36 @@ class Database(ABC):
     def _sorted(self, error: Any) -> LoadbayError:
         """Say whose fault a driver's error is."""
 
+    def count(self, sql: str, *parameters: object) -> int:
+        """Run a query without fetching its rows."""
+        return int(self.rows(self.counting.format(sql), *parameters)[0][0])
+
     def name(self, table: TableName) -> str:
         return quote(table.name) if table.schema is None else f"{quote(table.schema)}.{quote(table.name)}"
+
+    def lasting_name(self, table: TableName) -> str:
+        """Return the name for use in SQL that is stored, such as a view's."""
+        return self.name(table)
+
+    def spelled(self, table: TableName, names: Sequence[str]) -> list[str]:
+        """Return columns' names as the table spells them."""
+        present = [name for name, _ in self.declared(table)]
+        known = {name.lower(): name for name in present}
+        if unknown := [name for name in names if name.lower() not in known]:
+            raise DefinitionError(f'There is no column "{unknown[0]}" among: {", ".join(present)}.')
+        return [name if name in present else known[name.lower()] for name in names]
+
+    def describe(self, source: str, *parameters: object) -> Declared:
+        """Return the columns that a table made from this FROM clause would have."""
+        shape = self.temporary("_loadbay_shape")
+        self.execute(f"CREATE TEMPORARY TABLE {quote(shape.name)} AS SELECT * FROM {source} LIMIT 0", *parameters)
+        columns = self.declared(shape)
+        self.execute(f"DROP TABLE {self.name(shape)}")
+        return columns
+
+    def grants(self, table: TableName) -> list[str]:
+        """Return the statements that give others the rights that they have on it."""
+        return []
 
     def identity(self, table: TableName) -> str:
         """Return the same text for every spelling of a resolved name."""
@@ -176,6 +242,11 @@ def database_file(connection: Connection, root: Path) -> Path:
         example = f"{connection.scheme}:///relative.db or {connection.scheme}:////absolute.db"
         raise DefinitionError(f'The connection "{connection.name}" must name a file, as in {example}.')
     return (root / Path(rest[1:]).expanduser()).resolve()
+
+
+def rows_to_fetch(rows: int, size: int) -> int:
+    """Return how many rows make the next batch, after so many rows had so many bytes."""
+    return max(min(rows * _BATCH_BYTES // max(size, 1), rows * 16, _BATCH_ROWS), 1)
 
 
 def table_of(names: Sequence[str], rows: Sequence[Sequence[object]]) -> pa.Table:

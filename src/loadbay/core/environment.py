@@ -13,7 +13,7 @@ from loadbay.core.errors import DefinitionError
 from loadbay.core.uris import is_url
 
 DEFAULT_CONNECTION = "warehouse"
-_BUILT_IN = {DEFAULT_CONNECTION: {"url": "duckdb:///warehouse.duckdb"}}
+BUILT_IN = {DEFAULT_CONNECTION: {"url": "duckdb:///warehouse.duckdb"}, "cd": {"url": "."}, "tmp": {}}
 REFERENCE = re.compile(r"\$\{(env|file):([^}]*?)(?::-([^}]*))?\}")
 
 
@@ -53,7 +53,9 @@ class Environment:
         return expanded
 
     def connection(self, name_or_url: str) -> Connection:
-        known = {**_BUILT_IN, **self.connections}
+        if name_or_url == "tmp" and "tmp" not in self.connections:
+            return Connection("tmp", _private_folder())
+        known = {**BUILT_IN, **self.connections}
         if name_or_url in known:
             settings = {k: self.expand(v) if isinstance(v, str) else v for k, v in known[name_or_url].items()}
             for key, value in settings.items():
@@ -88,3 +90,17 @@ class Environment:
             return (self.root / path).read_text(encoding="utf-8").rstrip("\r\n")
         except (OSError, UnicodeError) as error:
             raise DefinitionError(f"${{file:{path}}} cannot be read: {error}.") from None
+
+
+def _private_folder() -> str:
+    """Return this user's folder among the temporary files. Its name is known to all, so another may have made it."""
+    import tempfile
+
+    folder = Path(tempfile.gettempdir(), f"loadbay-{os.getuid()}")
+    try:
+        folder.mkdir(mode=0o700)
+    except FileExistsError:
+        found = folder.lstat()
+        if found.st_uid != os.getuid() or found.st_mode & 0o077:
+            raise DefinitionError(f"{folder} is not private to you. Remove it, or set TMPDIR.") from None
+    return str(folder)

@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from functools import cache
 
 from loadbay.core.errors import DefinitionError
+from loadbay.core.names import quote
 from loadbay.core.steps import RunOptions
 
 VARIABLE = re.compile(r"\$\{([^${}\s]+)\}")
@@ -66,6 +67,19 @@ def bind(sql: str, values: Mapping[str, object], dialect: str) -> tuple[str, lis
                 f"'text' || {found[0]}. For these very characters, write '$' || '{found[0][1:]}'."
             )
     return "".join(parts) + sql[done:], parameters
+
+
+def generate(template: str, row: Mapping[str, object], dialect: str) -> str:
+    """Write a row's `${column:name}` as a quoted name, and its `${column:sql}` as it is. Values are left to `bind`."""
+    parts, done = [], 0
+    for kind, start, end in _tokens(template, dialect):
+        column, _, form = template[start + 2 : end - 1].rpartition(":")
+        if kind == "variable" and column and form in ("name", "sql"):
+            if row.get(column) is None:
+                raise DefinitionError(f"{template[start:end]} needs a column {column} in for_each that is not NULL.")
+            parts += [template[done:start], quote(str(row[column])) if form == "name" else str(row[column])]
+            done = end
+    return "".join(parts) + template[done:]
 
 
 def _joins(character: str) -> bool:

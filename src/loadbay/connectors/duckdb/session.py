@@ -1,7 +1,7 @@
 """A session on a DuckDB file."""
 
 import re
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Generator, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ import duckdb
 import pyarrow as pa
 from pyarrow import types
 
-from loadbay.connectors.database import Database, database_file
+from loadbay.connectors.database import Database, Declared, database_file
 from loadbay.connectors.duckdb.files import shared_file
 from loadbay.core.environment import Connection
 from loadbay.core.errors import DataError, DefinitionError, LoadbayError, UnavailableError
@@ -44,20 +44,25 @@ _TYPES = {
 _SQL_TYPES = {type: name for name, type in _TYPES.items()}
 _DATA_ERRORS = (duckdb.DataError, duckdb.IntegrityError, duckdb.InvalidInputException)
 _CHANGES = ("INSERT", "UPDATE", "DELETE", "MERGE_INTO", "COPY")
+# On their way to Arrow these lose their sign, zone or meaning.
+_READ_AS_TEXT = ("UHUGEINT", "BIGNUM", "BIT", "TIME WITH TIME ZONE")
 _TEMPORARY = "\0temp"
 _ROW_GROUP, _ROW_GROUP_BYTES = 122_880, 32 << 20
+_READ_ROWS = 8192
 
 
 class DuckDB(Database):
     dialect = "duckdb"
     driver_error = duckdb.Error
     holds_nested = True
+    counting = "SELECT count(*), max(hash(*COLUMNS(*))) FROM ({})"
 
     def __init__(self, connection: Connection, context: StepContext, *, create: bool = True) -> None:
         super().__init__(connection, context)
         path = database_file(connection, context.environment.root)
         self._file = shared_file(path) if create or path.exists() else None
         self._session = self._file.join(connection, context) if self._file else duckdb.connect()
+        self._has_zone = False
 
     def rows(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
         with self._sorting_errors():
@@ -67,17 +72,51 @@ class DuckDB(Database):
         changed = self.rows(sql, *parameters)
         return int(changed[0][0]) if changed and isinstance(changed[0][0], int) else 0
 
-    def run(self, sql: str) -> pa.Table | int | None:
+    def run(self, sql: str, *parameters: object) -> pa.Table | int | None:
         result: pa.Table | int | None = None
         with self._sorting_errors():
-            self._session.execute("SET TimeZone = 'UTC'")
+            self._start_in_utc()
             for statement in self._session.extract_statements(sql):
                 if statement.type.name in _CHANGES and not re.search(r"(?i)\breturning\b", statement.query):
-                    result = self.execute(statement.query)
+                    result = self.execute(statement.query, *parameters)
+                elif parameters and statement.type.name in ("CREATE", "SET"):  # As a relation it would give a count.
+                    self.execute(statement.query, *parameters)
+                    result = None
                 else:
-                    relation = self._session.sql(statement.query)
+                    relation = self._session.sql(statement.query, params=parameters or None)
                     result = None if relation is None else relation.to_arrow_table()
         return result
+
+    def read(self, sql: str, *parameters: object) -> Generator[pa.RecordBatch, None, None]:
+        self._start_in_utc()
+        with self._sorting_errors():
+            relation = self._session.sql(sql, params=parameters or None)
+            casts = ["::VARCHAR" * (str(type) in _READ_AS_TEXT) for type in relation.types]
+            if any(casts):
+                columns = enumerate(zip(casts, relation.columns, strict=True), 1)
+                relation = relation.project(", ".join(f"#{at}{cast} AS {quote(name)}" for at, (cast, name) in columns))
+            with relation.to_arrow_reader(_READ_ROWS) as reader:
+                try:
+                    yield next(reader, None) or pa.RecordBatch.from_pylist([], reader.schema)
+                    yield from reader
+                except (OSError, pa.ArrowException) as error:  # Through Arrow, DuckDB's error is mere text.
+                    self.context.check_canceled()
+                    raise DataError(str(error)) from error
+
+    def count(self, sql: str, *parameters: object) -> int:
+        self._start_in_utc()
+        return super().count(sql, *parameters)
+
+    def roll_back(self) -> bool:
+        with self._sorting_errors():
+            try:
+                self._session.execute("ROLLBACK")
+            except duckdb.TransactionException:
+                return False
+        return True
+
+    def error_code(self, error: LoadbayError) -> str | None:
+        return type(error.__cause__).__name__ if isinstance(error.__cause__, duckdb.Error) else None
 
     def copy_in(self, table: TableName, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> int:
         failures: list[BaseException] = []
@@ -102,15 +141,31 @@ class DuckDB(Database):
         return TableName(table.schema or "main", table.name)
 
     def columns(self, table: TableName) -> list[Column]:
-        found = self.rows(
-            "SELECT column_name, data_type, is_nullable, column_default IS NOT NULL FROM duckdb_columns() "
-            "WHERE database_name = $1 AND lower(schema_name) = lower($2) AND lower(table_name) = lower($3) "
-            "ORDER BY column_index",
-            self._catalog,
-            table.schema,
-            table.name,
-        )
-        return [self._column(table, *facts) for facts in found]
+        return [
+            self._column(table, name, type, not required, default is not None)
+            for _, name, type, required, default, _ in self._table_info(table)
+        ]
+
+    def declared(self, table: TableName) -> Declared:
+        return [(name, type) for _, name, type, *_ in self._table_info(table)]
+
+    def describe(self, source: str, *parameters: object) -> Declared:
+        found = [(name, type) for name, type, *_ in self.rows(f"DESCRIBE SELECT * FROM {source}", *parameters)]
+        # A column that is only NULL gets its type when a table is made.
+        return super().describe(source, *parameters) if any("NULL" in type for _, type in found) else found
+
+    def is_view(self, table: TableName) -> bool:
+        return bool(self._entries("view_name", "duckdb_views()", "view_name", table))
+
+    def dependents(self, table: TableName, columns: Sequence[str] | None) -> list[str]:
+        """Views find their tables when they are read, and so depend on none."""
+        indexes = self._entries("'index ' || index_name", "duckdb_indexes()", "table_name", table)
+        return indexes + self._entries("'constraint ' || constraint_text", "duckdb_constraints()", "table_name", table)
+
+    def image(self, alias: str, columns: Sequence[Column]) -> list[str]:
+        exact = (types.is_integer, types.is_decimal, types.is_temporal, types.is_boolean, types.is_binary)
+        values = ((f"{alias}.{quote(column.name)}", column.type) for column in columns)
+        return [v if any(test(type) for test in exact) else f"encode(CAST({v} AS VARCHAR))" for v, type in values]
 
     def sql_type(self, column: Column) -> str:
         if types.is_decimal(column.type):
@@ -140,6 +195,11 @@ class DuckDB(Database):
         prefix = "temp" if table.schema == _TEMPORARY else f"{quote(self._catalog)}.{quote(table.schema or 'main')}"
         return f"{prefix}.{quote(table.name)}"
 
+    def lasting_name(self, table: TableName) -> str:
+        # The catalog's name changes with the file's.
+        is_ambiguous = (table.schema or "").lower() == self._catalog.lower()
+        return self.name(table) if is_ambiguous else super().name(table)
+
     def interrupt(self) -> None:
         self._session.interrupt()
 
@@ -148,9 +208,29 @@ class DuckDB(Database):
         if self._file:
             self._file.leave()
 
+    def _start_in_utc(self) -> None:
+        """Only users' statements pay for loading time zones, and a script may then set another."""
+        if not self._has_zone:
+            self.execute("SET TimeZone = 'UTC'")
+            self._has_zone = True
+
     @cached_property
     def _catalog(self) -> str:
         return str(self.rows("SELECT current_database()")[0][0])
+
+    def _table_info(self, table: TableName) -> list[tuple[Any, ...]]:
+        """duckdb_columns() reads the whole catalog. Unlike `execute`, a relation that fails spares the transaction."""
+        with self._sorting_errors():
+            try:
+                name = self.name(table).replace("'", "''")
+                return self._session.sql(f"FROM pragma_table_info('{name}')").fetchall()
+            except (duckdb.CatalogException, duckdb.BinderException):
+                return []
+
+    def _entries(self, value: str, listing: str, by: str, table: TableName) -> list[str]:
+        where = f"database_name = $1 AND lower(schema_name) = lower($2) AND lower({by}) = lower($3)"
+        found = self.rows(f"SELECT {value} FROM {listing} WHERE {where}", self._catalog, table.schema, table.name)
+        return [text for (text,) in found]
 
     def _column(self, table: TableName, name: str, sql_type: str, nullable: bool, has_default: bool) -> Column:
         type = _TYPES.get(sql_type)

@@ -1,7 +1,7 @@
 """A session on a PostgreSQL server."""
 
 import hashlib
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Generator, Hashable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from typing import Any
@@ -9,8 +9,8 @@ from typing import Any
 import psycopg
 import pyarrow as pa
 
-from loadbay.connectors.database import Database, lock_wait, table_of, wait_for_lock
-from loadbay.connectors.postgres import copy_formats, types
+from loadbay.connectors.database import Database, Declared, lock_wait, table_of, wait_for_lock
+from loadbay.connectors.postgres import copy_formats, reading, types
 from loadbay.core.environment import Connection
 from loadbay.core.errors import DataError, DefinitionError, LoadbayError, UnavailableError
 from loadbay.core.names import TableName, quote
@@ -33,6 +33,21 @@ _COLUMNS = """
 _REFERENCED_KEY = """
     SELECT array(SELECT attname::text FROM pg_attribute WHERE attrelid = confrelid AND attnum = ANY (confkey))
     FROM pg_constraint WHERE contype = 'f' AND confrelid = to_regclass($1) ORDER BY oid LIMIT 1"""
+_DECLARED = """
+    SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute
+    WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
+_DEPENDENTS = """
+    SELECT DISTINCT replace(pg_describe_object(classid, objid, 0), 'rule _RETURN on ', '')
+    FROM pg_depend LEFT JOIN pg_attribute ON attrelid = refobjid AND attnum = refobjsubid
+    WHERE refclassid = 'pg_class'::regclass AND refobjid = to_regclass($1) AND deptype IN ('n', 'a')
+      AND ($2::text[] IS NULL OR attname = ANY ($2::text[]))
+      AND NOT EXISTS (SELECT FROM pg_rewrite r WHERE r.oid = objid AND ev_class = refobjid AND rulename = '_RETURN')
+    ORDER BY 1"""
+_GRANTS = """
+    SELECT format('GRANT %s ON %s TO %s%s', privilege_type, oid::regclass,
+                  CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
+                  CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
+    FROM pg_class, aclexplode(relacl) WHERE oid = to_regclass($1)"""
 _MISSING_RIGHTS = """
     SELECT format('GRANT CREATE ON DATABASE %I TO %I', current_database(), current_user)
     WHERE (SELECT count(*) FROM pg_namespace WHERE nspname IN ($1, '_loadbay')) < 2
@@ -53,6 +68,8 @@ class Postgres(Database):
     dialect = "postgres"
     driver_error = psycopg.Error
     longest_name = 63
+    counting = "SELECT count(counted.*) FROM ({}) AS counted"
+    row_id = ("tableoid", "ctid")
 
     def __init__(self, connection: Connection, context: StepContext, *, create: bool = True) -> None:
         super().__init__(connection, context)
@@ -76,14 +93,27 @@ class Postgres(Database):
         with self._sorting_errors():
             return max(self._session.execute(sql.encode(), parameters or None).rowcount, 0)
 
-    def run(self, sql: str) -> pa.Table | int | None:
+    def run(self, sql: str, *parameters: object) -> pa.Table | int | None:
         with self._sorting_errors():
-            cursor = self._session.execute(sql.encode())
+            cursor = self._session.execute(sql.encode(), parameters or None)
             while cursor.nextset():
                 pass
             if cursor.description is None:
                 return cursor.rowcount if cursor.rowcount >= 0 else None
             return table_of([column.name for column in cursor.description], cursor.fetchall())
+
+    def read(self, sql: str, *parameters: object) -> Generator[pa.RecordBatch, None, None]:
+        with self._sorting_errors():
+            yield from reading.batches(self._session, sql, parameters)
+
+    def roll_back(self) -> bool:
+        status = psycopg.pq.TransactionStatus
+        if is_open := self._session.info.transaction_status in (status.INTRANS, status.INERROR):
+            self.execute("ROLLBACK")
+        return is_open
+
+    def error_code(self, error: LoadbayError) -> str | None:
+        return error.__cause__.sqlstate if isinstance(error.__cause__, psycopg.Error) else None
 
     def copy_in(self, table: TableName, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> int:
         is_binary = not any(column.native for column in columns)
@@ -113,6 +143,23 @@ class Postgres(Database):
 
     def columns(self, table: TableName) -> list[Column]:
         return [types.column_of(*facts) for facts in self.rows(_COLUMNS, self.name(table))]
+
+    def declared(self, table: TableName) -> Declared:
+        return self.rows(_DECLARED, self.name(table))
+
+    def is_view(self, table: TableName) -> bool:
+        return self.rows("SELECT relkind FROM pg_class WHERE oid = to_regclass($1)", self.name(table)) == [("v",)]
+
+    def dependents(self, table: TableName, columns: Sequence[str] | None) -> list[str]:
+        return [text for (text,) in self.rows(_DEPENDENTS, self.name(table), columns and list(columns))]
+
+    def grants(self, table: TableName) -> list[str]:
+        return [text for (text,) in self.rows(_GRANTS, self.name(table))]
+
+    def image(self, alias: str, columns: Sequence[Column]) -> list[str]:
+        # Text, since json and some other types have no equality.
+        values = ", ".join(f"{alias}.{quote(column.name)}" for column in columns)
+        return [f'(ROW({values})::text COLLATE "C")']
 
     def sql_type(self, column: Column) -> str:
         return types.sql_type(column)

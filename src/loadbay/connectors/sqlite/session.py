@@ -1,14 +1,14 @@
 """A session on a SQLite file."""
 
 import sqlite3
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Generator, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
 
-from loadbay.connectors.database import Database, database_file, table_of, wait_for_lock
-from loadbay.connectors.sqlite import types
+from loadbay.connectors.database import Database, Declared, database_file, table_of, wait_for_lock
+from loadbay.connectors.sqlite import reading, types
 from loadbay.core.environment import Connection
 from loadbay.core.errors import DataError, DefinitionError, LoadbayError, UnavailableError
 from loadbay.core.locks import FileLock
@@ -23,6 +23,8 @@ _TEMPORARY = "\0temp"
 class Sqlite(Database):
     dialect = "sqlite"
     driver_error = sqlite3.Error
+    counting = "WITH _loadbay_counted AS MATERIALIZED ({}) SELECT count(*) FROM _loadbay_counted"
+    row_id = ("_rowid_",)
 
     def __init__(self, connection: Connection, context: StepContext, *, create: bool = True) -> None:
         super().__init__(connection, context)
@@ -42,12 +44,24 @@ class Sqlite(Database):
         with self._sorting_errors():
             return max(self._cursor(sql, parameters).rowcount, 0)
 
-    def run(self, sql: str) -> pa.Table | int | None:
+    def run(self, sql: str, *parameters: object) -> pa.Table | int | None:
         with self._sorting_errors():
-            cursor = self._cursor(sql, ())
+            cursor = self._cursor(sql, parameters)
             if cursor.description is None:
                 return cursor.rowcount if cursor.rowcount >= 0 else None
             return table_of([facts[0] for facts in cursor.description], cursor.fetchall())
+
+    def read(self, sql: str, *parameters: object) -> Generator[pa.RecordBatch, None, None]:
+        with self._sorting_errors():
+            yield from reading.batches(self._cursor(sql, parameters))
+
+    def roll_back(self) -> bool:
+        if is_open := self._session.in_transaction:
+            self.execute("ROLLBACK")
+        return is_open
+
+    def error_code(self, error: LoadbayError) -> str | None:
+        return getattr(error.__cause__, "sqlite_errorname", None)
 
     def copy_in(self, table: TableName, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> int:
         names = ", ".join(quote(column.name) for column in columns)
@@ -64,13 +78,38 @@ class Sqlite(Database):
         return TableName(table.schema or "main", table.name)
 
     def columns(self, table: TableName) -> list[Column]:
-        found = self.rows(
-            'SELECT name, type, "notnull", dflt_value, pk, hidden FROM pragma_table_xinfo($1)', _stored_name(table)
-        )
+        try:
+            found = self.rows(
+                'SELECT name, type, "notnull", dflt_value, pk, hidden FROM pragma_table_xinfo($1)', _stored_name(table)
+            )
+        except DefinitionError:  # A view that has lost what it reads.
+            return []
         return [
             types.column_of(name, type, not required, bool(default or hidden or (key and type.upper() == "INTEGER")))
             for name, type, required, default, key, hidden in found
         ]
+
+    def declared(self, table: TableName) -> Declared:
+        place = (table.name, "temp") if table.schema == _TEMPORARY else (_stored_name(table), "main")
+        found = self.rows("SELECT name, type FROM pragma_table_info($1, $2)", *place)
+        return [(name, types.affinity(type)) for name, type in found]
+
+    def is_view(self, table: TableName) -> bool:
+        found = "SELECT 1 FROM sqlite_master WHERE type = 'view' AND name = $1 COLLATE NOCASE"
+        return bool(self.rows(found, _stored_name(table)))
+
+    def dependents(self, table: TableName, columns: Sequence[str] | None) -> list[str]:
+        """Views find their tables when they are read, and so depend on none."""
+        found = self.rows(
+            "SELECT type || ' ' || name FROM sqlite_master "
+            "WHERE type IN ('index', 'trigger') AND tbl_name = $1 COLLATE NOCASE",
+            _stored_name(table),
+        )
+        return [text for (text,) in found]
+
+    def image(self, alias: str, columns: Sequence[Column]) -> list[str]:
+        values = (f"{alias}.{quote(column.name)}" for column in columns)
+        return [part for value in values for part in (f"typeof({value})", f"{value} COLLATE BINARY")]
 
     def sql_type(self, column: Column) -> str:
         return types.sql_type(column)

@@ -1,0 +1,43 @@
+"""A query's rows as Arrow batches. Any value may have any type, so they wait in a file until all are seen."""
+
+import marshal
+import sqlite3
+from collections.abc import Iterator, Sequence
+from tempfile import SpooledTemporaryFile
+
+import pyarrow as pa
+
+from loadbay.connectors.database import rows_to_fetch
+from loadbay.core.types import TEXT
+
+_TYPES: dict[type, pa.DataType] = {int: pa.int64(), float: pa.float64(), bytes: pa.binary(), str: TEXT}
+
+
+def batches(cursor: sqlite3.Cursor) -> Iterator[pa.RecordBatch]:
+    names = [facts[0] for facts in cursor.description]
+    seen: list[set[type]] = [set() for _ in names]
+    sizes, wanted = [], 16
+    with SpooledTemporaryFile(8 << 20) as spool:
+        while rows := cursor.fetchmany(wanted):
+            columns = list(zip(*rows, strict=True))
+            for types, values in zip(seen, columns, strict=True):
+                types.update(map(type, values))
+            sizes.append(spool.write(marshal.dumps(columns)))
+            wanted = rows_to_fetch(len(rows), sizes[-1])
+        spool.seek(0)
+        for size in sizes or [0]:
+            columns = marshal.loads(spool.read(size)) if size else [()] * len(names)
+            yield pa.record_batch(list(map(_array, columns, seen)), names=names)
+
+
+def _array(values: Sequence[object], seen: set[type]) -> pa.Array:
+    types = [arrow for python, arrow in _TYPES.items() if python in seen]
+    if len(types) > 1:
+        return pa.array(map(_text, values), TEXT)
+    return pa.array(values, types[0] if types else pa.null())
+
+
+def _text(value: object) -> str | None:
+    if isinstance(value, bytes):
+        return f"\\x{value.hex()}"
+    return None if value is None else str(value)
