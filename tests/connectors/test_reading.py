@@ -81,6 +81,12 @@ def test_duckdb_types_that_arrow_would_spoil_come_as_text(tmp_path):
         ]
 
 
+@pytest.mark.parametrize("value", ["date 'infinity'", "timestamp '-infinity'"])
+def test_duckdb_refuses_an_infinite_date(tmp_path, value):
+    with opened("duckdb:///a.duckdb", tmp_path) as database, pytest.raises(DataError, match="Select it as text"):
+        row(database, f"select {value}")
+
+
 def test_a_sqlite_column_of_mixed_types_is_text_from_its_first_batch(tmp_path):
     with opened("sqlite:///a.db", tmp_path) as database:
         assert row(database, SERIES.format("case when i < 30000 then 9007199254740993 else 0.5 end")) == [

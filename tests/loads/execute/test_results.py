@@ -119,6 +119,12 @@ def test_a_file_has_the_format_of_its_extension_or_media_type(make, target_url, 
     )
 
 
+def test_json_has_text_for_what_its_numbers_cannot_hold(make, tmp_path):
+    project = make({"q.sql": "select 1.10 a, 'nan'::double b, 0.5::double c"}, "duckdb:///w.duckdb")
+    project.execute(ALL, target_data_uri="o.jsonl")
+    assert json.loads((tmp_path / "o.jsonl").read_text()) == {"a": "1.10", "b": "nan", "c": 0.5}
+
+
 def test_a_result_that_fails_late_leaves_the_old_file(make, tmp_path):
     failing = "select case when range < 3000000 then 1 else error('late') end from range(3000001)"
     project = make({"q.sql": failing, "out/o.csv": "old"}, "duckdb:///w.duckdb")

@@ -55,7 +55,7 @@ class DuckDB(Database):
     dialect = "duckdb"
     driver_error = duckdb.Error
     holds_nested = True
-    counting = "SELECT count(*), max(hash(*COLUMNS(*))) FROM ({})"
+    counting = "SELECT count(*), max(hash(*COLUMNS(*))) FROM (\n{})"
 
     def __init__(self, connection: Connection, context: StepContext, *, create: bool = True) -> None:
         super().__init__(connection, context)
@@ -97,8 +97,8 @@ class DuckDB(Database):
                 relation = relation.project(", ".join(f"#{at}{cast} AS {quote(name)}" for at, (cast, name) in columns))
             with relation.to_arrow_reader(_READ_ROWS) as reader:
                 try:
-                    yield next(reader, None) or pa.RecordBatch.from_pylist([], reader.schema)
-                    yield from reader
+                    yield _finite(next(reader, None) or pa.RecordBatch.from_pylist([], reader.schema))
+                    yield from map(_finite, reader)
                 except (OSError, pa.ArrowException) as error:  # Through Arrow, DuckDB's error is mere text.
                     self.context.check_canceled()
                     raise DataError(str(error)) from error
@@ -262,6 +262,17 @@ class DuckDB(Database):
             " Raise it with ?memory_limit=8GB in the URL." if isinstance(error, duckdb.OutOfMemoryException) else ""
         )
         return UnavailableError(f"{self.connection.name}: {error}{advice}")
+
+
+def _finite(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """DuckDB hands infinity over as the largest number, which is no date to anything else."""
+    for name, values in zip(batch.schema.names, batch.columns, strict=True):
+        if types.is_date(values.type) or types.is_timestamp(values.type):
+            bits = values.type.bit_width
+            numbers = values.view(pa.int32() if bits == 32 else pa.int64()).drop_null().to_numpy()
+            if (abs(numbers) == 2 ** (bits - 1) - 1).any():
+                raise DataError(f'The column "{name}" cannot be read: it holds infinity. Select it as text.')
+    return batch
 
 
 def _in_row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

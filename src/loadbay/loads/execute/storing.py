@@ -7,6 +7,7 @@ from itertools import chain
 from typing import IO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import types
 
 from loadbay.connectors import open_database
@@ -154,7 +155,7 @@ def _write_json(file: IO[bytes], batches: Iterator[pa.RecordBatch], *, as_list: 
     """A decimal is written as text, because most readers make a float of a number."""
     opening = "["
     for batch in filter(len, batches):
-        columns = [values if _is_json(values.type) else _text(values) for values in batch.columns]
+        columns = [values if _is_json(values) else _text(values) for values in batch.columns]
         objects = as_text(pa.StructArray.from_arrays(columns, batch.schema.names)).to_pylist()
         file.write((opening + "\n" + ",\n".join(objects)).encode() if as_list else _lines(objects))
         opening = ","
@@ -162,8 +163,10 @@ def _write_json(file: IO[bytes], batches: Iterator[pa.RecordBatch], *, as_list: 
         file.write(b"[]\n" if opening == "[" else b"\n]\n")
 
 
-def _is_json(type: pa.DataType) -> bool:
-    return bool(types.is_integer(type) or types.is_floating(type) or types.is_boolean(type) or types.is_nested(type))
+def _is_json(values: pa.Array) -> bool:
+    if types.is_floating(type := values.type):  # JSON has no NaN or infinity.
+        return bool(pc.all(pc.is_finite(values), min_count=0).as_py())
+    return bool(types.is_integer(type) or types.is_boolean(type) or types.is_nested(type))
 
 
 def _text(values: pa.Array) -> pa.Array:
