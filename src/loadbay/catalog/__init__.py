@@ -11,6 +11,7 @@ from loadbay.catalog.logs import Logs
 from loadbay.catalog.owners import Owners
 from loadbay.catalog.rejects import Rejects
 from loadbay.catalog.schedulers import Schedulers
+from loadbay.catalog.schedules import Schedules
 from loadbay.catalog.steps import Steps
 from loadbay.core.errors import UnavailableError
 
@@ -43,6 +44,7 @@ class Catalog:
         self.logs = Logs(self.database, now)
         self.rejects = Rejects(self.database)
         self.schedulers = Schedulers(self.database, self.owners, now)
+        self.schedules = Schedules(self.database, now)
 
     @property
     def was_deleted(self) -> bool:

@@ -23,6 +23,16 @@ CREATE TABLE execution (
     start_time TEXT,
     end_time TEXT,
     error TEXT,
+    description TEXT,
+    reference TEXT,
+    -- When the first execution of a chain of resumes started, and the moment that its data stands for.
+    load_time TEXT,
+    effective_time TEXT,
+    -- As JSON, what else a resume repeats: params, full and select.
+    options TEXT NOT NULL DEFAULT '{}',
+    -- Anyone may set it. The owner then stops the execution.
+    is_canceled BOOLEAN NOT NULL DEFAULT FALSE,
+    heartbeat_time TEXT,
     -- Forbids a running execution that nobody answers for.
     CHECK (status <> 'RUNNING' OR owner IS NOT NULL),
     -- Forbids an end without a result, and a result without an end.
@@ -32,13 +42,18 @@ CREATE TABLE execution (
 CREATE UNIQUE INDEX execution_active ON execution (plan) WHERE status IN ('SCHEDULED', 'RUNNING');
 -- Forbids two executions for one tick.
 CREATE UNIQUE INDEX execution_tick ON execution (plan, scheduled_time) WHERE scheduled_time IS NOT NULL;
+-- Forbids two resumes of one execution, which would both run what it left.
+CREATE UNIQUE INDEX execution_resume ON execution (resumed_from) WHERE resumed_from IS NOT NULL;
 CREATE INDEX execution_by_plan ON execution (plan, id);
 
 CREATE TABLE execution_step (
     execution_id BIGINT NOT NULL REFERENCES execution (id) ON DELETE CASCADE,
     name TEXT NOT NULL,
     load TEXT NOT NULL,
+    layer TEXT,
+    -- The place of the load in the execution, and of the step in the load.
     position INTEGER NOT NULL,
+    part INTEGER NOT NULL,
     status TEXT NOT NULL CHECK (status IN ('WAITING', 'RUNNING', 'OK', 'ERROR', 'DISABLED', 'CANCELED', 'TIMEOUT')),
     attempt INTEGER NOT NULL DEFAULT 1,
     error TEXT,
@@ -50,11 +65,22 @@ CREATE TABLE execution_step (
     rows_updated BIGINT NOT NULL DEFAULT 0,
     rows_deleted BIGINT NOT NULL DEFAULT 0,
     rows_rejected BIGINT NOT NULL DEFAULT 0,
+    rows_warned BIGINT NOT NULL DEFAULT 0,
     PRIMARY KEY (execution_id, name),
     -- Forbids a failure without a reason.
     CHECK (status <> 'ERROR' OR error IS NOT NULL)
 );
 CREATE INDEX execution_step_by_load ON execution_step (load, execution_id);
+
+CREATE TABLE execution_dependency (
+    execution_id BIGINT NOT NULL REFERENCES execution (id) ON DELETE CASCADE,
+    -- Whether the two names are of loads, or of steps of one load.
+    level TEXT NOT NULL CHECK (level IN ('load', 'step')),
+    name TEXT NOT NULL,
+    needs TEXT NOT NULL,
+    is_always BOOLEAN NOT NULL,
+    PRIMARY KEY (execution_id, level, name, needs)
+);
 
 -- The key forbids a load to run in two executions at once.
 CREATE TABLE load_claim (
@@ -105,3 +131,27 @@ CREATE TABLE load_check (
     next_time TEXT,
     error TEXT
 );
+
+CREATE TABLE schedule (
+    plan TEXT PRIMARY KEY,
+    anchor_time TEXT NOT NULL,
+    rhythm TEXT,
+    next_time TEXT,
+    failures INTEGER NOT NULL DEFAULT 0,
+    is_enabled BOOLEAN,
+    disabled_reason TEXT,
+    -- Rises across the table with each switch, so that a scheduler finds the new ones without reading all.
+    switched BIGINT NOT NULL DEFAULT 0
+);
+CREATE INDEX schedule_by_switch ON schedule (switched);
+
+-- A row stands for ticks in a row with one outcome, so that an outage of any length takes one.
+CREATE TABLE tick (
+    id INTEGER PRIMARY KEY,
+    plan TEXT NOT NULL,
+    outcome TEXT NOT NULL CHECK (outcome IN ('QUEUED', 'SKIPPED', 'MISSED')),
+    count BIGINT NOT NULL,
+    first_time TEXT NOT NULL,
+    last_time TEXT NOT NULL
+);
+CREATE INDEX tick_by_plan ON tick (plan, id);
