@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,12 +14,14 @@ from loadbay.core.environment import DEFAULT_CONNECTION
 from loadbay.core.errors import DataError
 from loadbay.core.secrets import redact
 from loadbay.core.steps import StepResult
-from loadbay.operations import check, history, logs, rejects, run, sql, status
+from loadbay.operations import check, history, logs, rejects, run, sql, status, stop
 from loadbay.operations.project import ProjectHandle
 
 if TYPE_CHECKING:
     from loadbay.loads.files.mending import Exported
     from loadbay.loads.files.undo import Undone
+    from loadbay.operations.execute import Executed
+    from loadbay.operations.schedules import Listed
 
 
 def copy(
@@ -52,18 +55,45 @@ class Project:
     def __init__(self, path: Path | str = ".") -> None:
         self._project = ProjectHandle(path)
 
-    def run(self, plan: str | None = None, *, full: bool = False, threads: int | None = None) -> Execution:
-        """A load that fails does not raise: see the execution's `status`."""
-        return run.run(self._project, plan, full=full, threads=threads)
+    def run(self, plan: str | None = None, **options: Any) -> Execution:
+        """`options` are the command's. A load that fails does not raise: see the execution's `status`."""
+        return run.run(self._project, plan, **options)
 
-    def dry_run(self, plan: str | None = None, *, full: bool = False) -> dict[str, Any]:
-        return run.dry_run(self._project, plan, full=full)
+    def dry_run(self, plan: str | None = None, **options: Any) -> dict[str, Any]:
+        return run.dry_run(self._project, plan, **options)
+
+    def stop(self, id_or_plan: int | str | None = None) -> Execution:
+        return stop.stop(self._project, id_or_plan)
+
+    def resume(self, id_or_plan: int | str | None = None, *, threads: int | None = None) -> Execution:
+        return run.resume(self._project, id_or_plan, threads=threads)
 
     def sql(self, statement: str, on: str = DEFAULT_CONNECTION) -> sql.SqlResult:
         return sql.sql(self._project, statement, on)
 
+    def execute(self, *runtimes: str, **arguments: Any) -> "Executed":
+        """Keywords are the command's options. A runtime that fails does not raise: see the result's `exit_code`."""
+        from loadbay.operations.execute import NAME, execute
+
+        return execute(runtimes, context=Audience().context(NAME, self._project.environment()), **arguments)
+
     def status(self) -> status.Status:
         return status.status(self._project)
+
+    def schedules(self) -> list["Listed"]:
+        from loadbay.operations.schedules import schedules
+
+        return schedules(self._project)
+
+    def next_runs(self, plan: str, after: datetime | str | None = None, count: int = 5) -> list[datetime]:
+        from loadbay.operations.schedules import next_runs
+
+        return [tick.astimezone(UTC) for tick in next_runs(self._project, plan, after, count)]
+
+    def switch_schedule(self, plan: str, *, on: bool) -> "Listed":
+        from loadbay.operations.schedules import switch
+
+        return switch(self._project, plan, on)
 
     def history(self, plan: str | None = None, limit: int = history.DEFAULT_LIMIT) -> list[Execution]:
         return history.history(self._project, plan, limit)

@@ -1,19 +1,28 @@
-"""Executions. RUNNING leads to OK, ERROR or CANCELED; only a scheduler's retry goes from ERROR back to RUNNING."""
+"""Executions. RUNNING leads to OK, ERROR, TIMEOUT or CANCELED; only a scheduler's retry goes back to RUNNING."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Literal
+from datetime import datetime, timedelta
+from typing import Any, Literal
 
 from loadbay.catalog.database import Database, storable
 from loadbay.catalog.owners import Owners, describe_owner
 from loadbay.catalog.steps import Step, Steps
-from loadbay.core.errors import PlanActiveError
+from loadbay.core.errors import DefinitionError, PlanActiveError
+from loadbay.core.steps import RunOptions
 
 Status = Literal["SCHEDULED", "RUNNING", "OK", "ERROR", "CANCELED", "TIMEOUT"]
 Trigger = Literal["MANUAL", "SCHEDULE", "EVENT", "RETRY"]
 
-_COLUMNS = 'id, plan, status, "trigger", resumed_from, created_time, start_time, end_time, error'
+HEARTBEAT_SECONDS = 1
+# An owner that lives but has been silent this long is frozen, and `stop` takes its execution from it.
+LEASE = timedelta(seconds=5)
+
+_COLUMNS = (
+    'id, plan, status, "trigger", resumed_from, created_time, start_time, end_time, error, '
+    "description, reference, load_time, effective_time, options"
+)
 _ACTIVE = "status IN ('SCHEDULED', 'RUNNING')"
 
 
@@ -28,7 +37,23 @@ class Execution:
     start_time: datetime | None
     end_time: datetime | None
     error: str | None
+    description: str | None
+    reference: str | None
+    load_time: datetime | None
+    effective_time: datetime | None
+    params: dict[str, str]
     steps: list[Step] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What an execution was started with, which its resume repeats."""
+
+    options: RunOptions = field(default_factory=RunOptions)
+    select: tuple[str, ...] = ()
+    description: str | None = None
+    reference: str | None = None
+    resumed_from: int | None = None
 
 
 class Executions:
@@ -38,20 +63,32 @@ class Executions:
         self._owners = owners
         self._now = now
 
-    def start(self, plan: str, trigger: Trigger, owner: str, tick: datetime | None = None) -> int:
+    def start(
+        self, plan: str, trigger: Trigger, owner: str, tick: datetime | None = None, request: Request | None = None
+    ) -> int:
         """Retries in a row share one execution, so that a target that is down for a week leaves two."""
         self.close_orphans("plan = ?", plan)
         with self._database.transaction():
             if trigger == "RETRY" and (reopened := self._reopen(plan, owner)):
                 return reopened
-            now = self._now()
+            now, request = self._now(), request or Request()
+            options = request.options
+            repeated = json.dumps({"params": dict(options.params), "full": options.full, "select": request.select})
             created = self._database.rows(
-                'INSERT INTO execution (plan, status, "trigger", owner, scheduled_time, created_time, start_time) '
-                "VALUES (?, 'RUNNING', ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING id",
-                *(plan, trigger, owner, tick, now, now),
+                'INSERT INTO execution (plan, status, "trigger", owner, scheduled_time, created_time, start_time, '
+                "heartbeat_time, resumed_from, description, reference, load_time, effective_time, options) "
+                "VALUES (?, 'RUNNING', ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING id",
+                *(plan, trigger, owner, tick, now, now, now, request.resumed_from),
+                *(storable(request.description), storable(request.reference)),
+                *(options.load_time, options.effective_time, repeated),
             )
             if not created:
-                raise self._refusal(plan)
+                for row in self._database.rows("SELECT id FROM execution WHERE resumed_from = ?", request.resumed_from):
+                    raise DefinitionError(
+                        f"Execution {request.resumed_from} has been resumed already, by execution {row['id']}. "
+                        f"To go on from there: loadbay resume {row['id']}"
+                    )
+                raise self.refusal(plan)
             return int(created[0]["id"])
 
     def finish(self, id: int, owner: str, status: Status, error: str | None = None) -> None:
@@ -61,17 +98,52 @@ class Executions:
                 "WHERE id = ? AND owner = ? AND status = 'RUNNING'",
                 *(status, storable(error), self._now(), id, owner),
             ):
-                self._steps.close_unfinished(id, error)
+                self._steps.close_unfinished(id, "CANCELED" if status == "CANCELED" else "ERROR", error)
+
+    def cancel(self, id: int) -> bool:
+        """Ask its owner to stop it. False if it has ended."""
+        return bool(self._database.change(f"UPDATE execution SET is_canceled = TRUE WHERE id = ? AND {_ACTIVE}", id))
+
+    def is_called_off(self, id: int) -> bool:
+        return not self._database.rows(f"SELECT id FROM execution WHERE id = ? AND {_ACTIVE} AND NOT is_canceled", id)
+
+    def beat(self, id: int) -> None:
+        self._database.change(f"UPDATE execution SET heartbeat_time = ? WHERE id = ? AND {_ACTIVE}", self._now(), id)
+
+    def close_if_silent(self, id: int) -> None:
+        silent = f"SELECT owner FROM execution WHERE id = ? AND {_ACTIVE} AND heartbeat_time < ?"
+        for row in self._database.rows(silent, id, self._now() - LEASE):
+            error = f"Closed, because {describe_owner(row['owner'])} did not answer. End that process if it is frozen."
+            self.finish(id, row["owner"], "CANCELED", error)
+
+    def active(self, plan: str) -> int | None:
+        self.close_orphans("plan = ?", plan)
+        rows = self._database.rows(f"SELECT id FROM execution WHERE {_ACTIVE} AND plan = ?", plan)
+        return rows[0]["id"] if rows else None
+
+    def all_active(self) -> list[tuple[int, str]]:
+        rows = self._database.rows(f"SELECT id, plan FROM execution WHERE {_ACTIVE}")
+        return [(row["id"], row["plan"]) for row in rows]
+
+    def last_of_plan(self, plan: str) -> int | None:
+        last: int | None = self._database.rows("SELECT max(id) AS id FROM execution WHERE plan = ?", plan)[0]["id"]
+        return last
+
+    def request(self, id: int) -> Request:
+        [row] = self._database.rows(f"SELECT {_COLUMNS} FROM execution WHERE id = ?", id)
+        kept = json.loads(row["options"])
+        options = RunOptions(kept["full"], kept["params"], row["load_time"], row["effective_time"])
+        return Request(options, tuple(kept["select"]), row["description"], row["reference"], row["resumed_from"])
 
     def close_orphans(self, condition: str = "TRUE", *values: object) -> None:
         for row in self._database.rows(f"SELECT id, owner FROM execution WHERE {_ACTIVE} AND {condition}", *values):
             if row["owner"] and not self._owners.alive(row["owner"]):
-                error = f"Interrupted: {describe_owner(row['owner'])} left it unfinished. The next run goes on from it."
+                error = f"Interrupted: {describe_owner(row['owner'])} left it unfinished. Resume it, or run it again."
                 self.finish(row["id"], row["owner"], "ERROR", error)
 
     def get(self, id: int) -> Execution | None:
         rows = self._database.rows(f"SELECT {_COLUMNS} FROM execution WHERE id = ?", id)
-        return Execution(**rows[0], steps=self._steps.of(id)) if rows else None
+        return _execution(rows[0], self._steps.of(id)) if rows else None
 
     def newest(self, name: str | None, limit: int) -> list[Execution]:
         """Without their steps. A name selects that plan's executions and those in which that load took part."""
@@ -85,20 +157,32 @@ class Executions:
                 "ORDER BY execution_id DESC LIMIT ?) AS of_load) ORDER BY id DESC LIMIT ?",
                 *(name, limit, name, limit, limit),
             )
-        return [Execution(**row) for row in rows]
+        return [_execution(row, []) for row in rows]
+
+    def newest_by_plan(self) -> dict[str, Execution]:
+        """Without their steps."""
+        sql = f"SELECT {_COLUMNS} FROM execution WHERE id IN (SELECT max(id) FROM execution GROUP BY plan)"
+        return {row["plan"]: _execution(row, []) for row in self._database.rows(sql)}
 
     def _reopen(self, plan: str, owner: str) -> int | None:
         rows = self._database.rows(
-            "UPDATE execution SET status = 'RUNNING', owner = ?, error = NULL, end_time = NULL "
-            "WHERE id = ? AND plan = ? AND status = 'ERROR' AND \"trigger\" = 'RETRY' RETURNING id",
-            *(owner, next((latest.id for latest in self.newest(plan, 1)), None), plan),
+            "UPDATE execution SET status = 'RUNNING', owner = ?, heartbeat_time = ?, error = NULL, end_time = NULL "
+            "WHERE id = ? AND plan = ? AND status IN ('ERROR', 'TIMEOUT') AND \"trigger\" = 'RETRY' "
+            "AND NOT is_canceled RETURNING id",
+            *(owner, self._now(), next((latest.id for latest in self.newest(plan, 1)), None), plan),
         )
         return rows[0]["id"] if rows else None
 
-    def _refusal(self, plan: str) -> PlanActiveError:
+    def refusal(self, plan: str) -> PlanActiveError:
         for row in self._database.rows(f"SELECT * FROM execution WHERE {_ACTIVE} AND plan = ?", plan):
             return PlanActiveError(
                 f'"{plan}" is already active: execution {row["id"]}, run by {describe_owner(row["owner"])} since '
-                f"{row['created_time']:%Y-%m-%d %H:%M:%S} UTC. Wait for its end: loadbay logs {row['id']} --follow"
+                f"{row['created_time']:%Y-%m-%d %H:%M:%S} UTC. Watch it with `loadbay logs {row['id']} --follow`, "
+                f"end it with `loadbay stop {row['id']}`, or run after it with --wait."
             )
         return PlanActiveError(f'"{plan}" has already run for this tick of its schedule.')
+
+
+def _execution(row: dict[str, Any], steps: list[Step]) -> Execution:
+    params = json.loads(row.pop("options")).get("params", {})
+    return Execution(**row, params=params, steps=steps)

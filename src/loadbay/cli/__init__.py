@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from loadbay.cli import copying, deliveries, monitoring, projects, running
+from loadbay.cli import copying, deliveries, executing, monitoring, projects, running, scheduling
 from loadbay.cli.output import tell
 from loadbay.core.errors import CanceledError, DefinitionError, PlanActiveError, describe_error
 
@@ -25,9 +25,12 @@ app = typer.Typer(
 for _command in (
     projects.init,
     running.run,
+    running.stop,
+    running.resume,
     running.serve,
     copying.copy,
     running.sql,
+    executing.execute,
     monitoring.status,
     monitoring.history,
     monitoring.show,
@@ -39,6 +42,7 @@ for _command in (
     projects.schema,
 ):
     app.command()(_command)
+app.add_typer(scheduling.app, name="schedule")
 
 
 def _print_version(asked: bool) -> None:

@@ -1,23 +1,31 @@
 """All that a project file defines."""
 
 import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, PlainValidator, ValidationError, model_validator
+from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, ValidationError, model_validator
 
-from loadbay.core.environment import DEFAULT_CONNECTION, REFERENCE, Environment
+from loadbay.core.environment import BUILT_IN, REFERENCE, Environment
 from loadbay.core.errors import DefinitionError
 from loadbay.core.uris import is_url
+from loadbay.definitions.execute import ExecuteLoad
 from loadbay.definitions.files import FilesLoad, Text
+from loadbay.definitions.plans import PlanDefinition, no_such_load
 from loadbay.definitions.problems import Mistake, Mistakes, mistakes_in, suggest
 from loadbay.definitions.records import Duration, Load, Record
+from loadbay.definitions.schedules import input_mistakes
+from loadbay.definitions.transform import TransformLoad
 
 # A record's validator is built when it is first used, so a kind costs only the projects that have it.
 KINDS: dict[str, type[Load]] = {
     "files": FilesLoad,
+    "execute": ExecuteLoad,
+    "transform": TransformLoad,
 }
 
+_SECTIONS = ("connections", "loads", "plans")
 _NAME = re.compile(r"\w[\w.-]{0,199}")
 _SYSTEM_KEYS = {
     "sftp": ("timeout", "password", "private_key", "passphrase", "host_key", "known_hosts"),
@@ -105,18 +113,38 @@ class ProjectDefinition(Record):
     # By kind. The loads below already have them.
     defaults: dict[str, dict[str, Any] | None] | None = None
     connections: dict[Name, ConnectionSettings] = Field(default_factory=dict)
-    loads: dict[Name, Annotated[Load, PlainValidator(_of_its_kind)]] = Field(default_factory=dict)
+    loads: dict[Name, Annotated[Load, PlainValidator(_of_its_kind), PlainSerializer(lambda load: load.plain())]] = (
+        Field(default_factory=dict)
+    )
+    plans: dict[Name, PlanDefinition] = Field(default_factory=dict)
 
     @model_validator(mode="before")
     @classmethod
     def _without_empty_sections(cls, value: object) -> object:
         # A section whose entries are all commented out is null in YAML.
         if isinstance(value, dict):
-            return {key: part for key, part in value.items() if part is not None or key not in ("connections", "loads")}
+            return {key: part for key, part in value.items() if part is not None or key not in _SECTIONS}
         return value
 
     def environment(self, root: Path) -> Environment:
         return Environment(root, {name: settings.plain() for name, settings in self.connections.items()})
+
+    def name_mistakes(self, stated: Mapping[str, Load]) -> Iterator[Mistake]:
+        """Find the names that lead nowhere. `stated` are the loads that statements have made."""
+        loads = {**self.loads, **stated}
+        for name, load in self.loads.items():
+            for place, need in enumerate(load.needs):
+                if need.load not in loads:
+                    is_plan = need.load in self.plans
+                    problem = "That is a plan. Name its loads." if is_plan else no_such_load(need.load, loads)
+                    yield Mistake(("loads", name, "needs", place), problem)
+        for name, plan in self.plans.items():
+            if name in loads:
+                yield Mistake(("plans", name), "A load has this name too. Rename one of them.")
+            yield from (Mistake(("plans", name, *each.keys), each.message) for each in plan.mistakes(loads))
+        schedules = {name: load.schedule for name, load in loads.items()}
+        for name, each in input_mistakes(schedules | {name: plan.schedule for name, plan in self.plans.items()}):
+            yield Mistake(("plans" if name in self.plans else "loads", name, *each.keys), each.message)
 
     def connection_mistakes(self, load: Load) -> list[Mistake]:
         """Find what is wrong with a load's use of this project's connections."""
@@ -125,8 +153,8 @@ class ProjectDefinition(Record):
             name = uri.connection
             if name in self.connections:
                 urls[name] = self.connections[name].url
-            elif name not in (None, DEFAULT_CONNECTION) and name and not is_url(name) and not REFERENCE.search(name):
-                advice = suggest(name, [DEFAULT_CONNECTION, *self.connections]) or " Add it under connections."
+            elif name not in (None, *BUILT_IN) and name and not is_url(name) and not REFERENCE.search(name):
+                advice = suggest(name, [*BUILT_IN, *self.connections]) or " Add it under connections."
                 # Anything else may be a mistyped URL with its password.
                 shown = f'named "{name}"' if _NAME.fullmatch(name) else 'or URL after the "@"'
                 mistakes.append(Mistake(keys, f"There is no connection {shown}.{advice}"))

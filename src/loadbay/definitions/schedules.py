@@ -1,10 +1,12 @@
 """When a plan runs: `continuous`, `{every: 5m}`, `{cron: …}`, `{after: …}` or `{after_all: …}`."""
 
 import re
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cache, lru_cache
+from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Literal, Self, get_args
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -152,3 +154,20 @@ class Schedule(Record):
         if self.retry is not None and not self.retry:
             raise Mistake(("retry",), "It must be more than 0. For no retries, leave it out.")
         return self
+
+
+def input_mistakes(schedules: Mapping[str, Schedule | None]) -> Iterator[tuple[str, Mistake]]:
+    """Find each `after` that would never fire or never stop. `schedules` has every load and plan, by name."""
+    inputs = {name: each.after or each.after_all for name, each in schedules.items() if each}
+    keys = {name: ("schedule", "after" if each.after else "after_all") for name, each in schedules.items() if each}
+    for name, names in inputs.items():
+        for place, other in enumerate(names):
+            if other not in schedules:
+                problem = f'There is no load or plan named "{other}".{suggest(other, schedules)}'
+                yield name, Mistake((*keys[name], place), problem)
+    try:
+        TopologicalSorter(inputs).prepare()
+    except CycleError as error:
+        circle = error.args[1]
+        problem = f"These would start each other without end: {' -> '.join(circle)}. Take one out."
+        yield circle[0], Mistake(keys[circle[0]], problem)

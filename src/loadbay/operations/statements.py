@@ -12,7 +12,6 @@ from loadbay.core.errors import DefinitionError
 from loadbay.core.names import TableName, parse_table_name
 from loadbay.core.secrets import redact_values
 from loadbay.core.uris import parse_data_uri
-from loadbay.definitions.base import write_duration
 from loadbay.definitions.files import FileAction, FilesLoad, Move
 from loadbay.definitions.problems import validate
 from loadbay.definitions.project import ProjectDefinition
@@ -22,6 +21,7 @@ from loadbay.definitions.statements import CreateLoad, DropLoad, DropSchemaLoads
 from loadbay.loads import kind_of
 from loadbay.operations.project import ProjectHandle
 from loadbay.operations.sql import SqlResult
+from loadbay.scheduler.calendars import describe
 
 COLUMNS = (
     *("load", "origin", "table", "drop_folder", "schedule", "descfile"),
@@ -94,6 +94,8 @@ def _default_schema(environment: Environment, connection: str) -> str:
 def _check(create: CreateLoad, scope: _Scope) -> None:
     if mistakes := scope.file.connection_mistakes(create.load):
         raise DefinitionError("\n".join(map(str, mistakes)))
+    if str(create.table) in scope.file.plans:
+        raise DefinitionError(f'A plan is named "{create.table}", so no load can be. Rename the plan.')
     if str(create.table) in scope.file.loads:
         raise _owned_by_file(str(create.table), scope.environment.root)
     if problems := kind_of(create.load.kind).check(create.load, scope.environment, offline=True):
@@ -175,11 +177,10 @@ def _show(file: ProjectDefinition, catalog: Catalog) -> list[list[Any]]:
 
 
 def _schedule(schedule: Schedule) -> str:
-    words = "CONTINUOUS"
-    if schedule.every is not None:
-        words = f"PERIODIC {write_duration(schedule.every)}"
+    words = "CONTINUOUS" if schedule.continuous else describe(schedule)
+    if schedule.every and not schedule.every.counts_days and not schedule.start:
         for unit, seconds in (("SECONDS", 1), ("MINUTES", 60), ("HOURS", 3600)):
-            count, rest = divmod(schedule.every.total_seconds(), seconds)
+            count, rest = divmod(schedule.every.duration.total_seconds(), seconds)
             words = words if rest else f"PERIODIC {count:.0f} {unit}"
     return words if schedule.enabled else f"{words} (disabled)"
 

@@ -1,4 +1,4 @@
-"""The scheduler's duty to one load: look at its source, and run it when there is work."""
+"""The scheduler's duty to one plan: look at its source, and run it when there is work."""
 
 import threading
 import time
@@ -14,7 +14,7 @@ from loadbay.catalog.schedulers import Check
 from loadbay.control.audience import Audience
 from loadbay.control.plans import Plan
 from loadbay.control.runner import execute
-from loadbay.core.errors import PlanActiveError, describe_error
+from loadbay.core.errors import DefinitionError, PlanActiveError, describe_error
 from loadbay.loads import Waiting, Watchable
 from loadbay.scheduler.timing import FIRST_RETRY, POLL, first_tick, poll_after, retry_delay, tick_after
 
@@ -37,9 +37,9 @@ class Duty:
         self.plan = plan
         self._post = post
         self._now = post.catalog.now
-        self._load = plan.loads[plan.name]
+        self._load = plan.loads.get(plan.name)
         # None for a continuous load.
-        self._every = self._load.schedule.every if self._load.schedule else None
+        self._every = plan.schedule.every.duration if plan.schedule and plan.schedule.every else None
         self._tick = first_tick(self._every, planned, self._now()) if self._every else self._now()
         self._next_look = self._tick
         self._woken = False
@@ -85,7 +85,11 @@ class Duty:
 
     def _run_what_waits(self, tick: datetime | None) -> timedelta | None:
         """Return how soon to look again, or None for the regular time."""
-        waiting = self._waiting()
+        kind = loads.kind_of(self._load.kind) if self._load else None
+        if not isinstance(kind, Watchable):
+            self._run_at(tick)
+            return None
+        waiting = self._waiting(kind)
         if waiting.fingerprint not in (None, self._already_run):
             trigger: Trigger = "RETRY" if self._failures else "SCHEDULE" if self._every else "EVENT"
             post = self._post
@@ -94,7 +98,7 @@ class Duty:
             self._already_run, self._failures = waiting.fingerprint, 0
             if not self._every:
                 return timedelta(0)
-            waiting = self._waiting()
+            waiting = self._waiting(kind)
         self._failures = 0
         # Work that has gone and comes back the same is new work.
         if waiting.fingerprint != self._already_run:
@@ -105,10 +109,19 @@ class Duty:
         settled = timedelta(seconds=waiting.look_again)
         return settled if self._every else min(settled, self._poll)
 
-    def _waiting(self) -> Waiting:
-        kind = loads.kind_of(self._load.kind)
-        if not isinstance(kind, Watchable):
-            return Waiting(self._tick)
+    def _run_at(self, tick: datetime | None) -> None:
+        """A failure waits for the next tick, since running again at once could repeat what is not safe to repeat."""
+        if not self._every:
+            raise DefinitionError("This kind of load cannot be continuous. Give it an interval: {every: 5m}.")
+        if tick is not None:
+            post = self._post
+            try:
+                execute(self.plan, post.catalog, post.audience, post.cancel, "SCHEDULE", tick)
+            except PlanActiveError as active:
+                post.audience.log(self.plan.name, "info", f"Skipped. {active}")
+            self._failures = 0
+
+    def _waiting(self, kind: Watchable) -> Waiting:
         if self._watch is None and not self._every:
             self._start_watching(kind)
         started = time.monotonic()

@@ -1,0 +1,98 @@
+"""List schedules, preview their ticks, and switch them on and off."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from loadbay.catalog.executions import Execution
+from loadbay.catalog.schedules import ScheduleState
+from loadbay.core.errors import DefinitionError
+from loadbay.definitions.schedules import Schedule, parse_time
+from loadbay.operations.project import Defined, ProjectHandle, unknown_load
+from loadbay.scheduler.calendars import describe, instant_of, is_calendar, next_after
+
+MAX_PREVIEW = 10_000
+
+
+@dataclass(frozen=True)
+class Listed:
+    plan: str
+    schedule: str
+    enabled: bool
+    disabled_reason: str | None
+    # None if it is off, or does not go by the clock.
+    next_run: datetime | None
+    last_run: datetime | None
+    last_status: str | None
+    # In a row.
+    failures: int
+
+
+def schedules(project: ProjectHandle) -> list[Listed]:
+    with project.catalog() as catalog:
+        defined = _schedules_of(project.defined(catalog))
+        states, runs = catalog.schedules.states(), catalog.executions.newest_by_plan()
+    now = project.now()
+    return [_listed(name, each, states.get(name), runs.get(name), now) for name, each in defined.items() if each]
+
+
+def _listed(name: str, schedule: Schedule, state: ScheduleState | None, run: Execution | None, now: datetime) -> Listed:
+    state = state or ScheduleState(anchor=now)
+    is_on = schedule.enabled if state.is_enabled is None else state.is_enabled
+    return Listed(
+        plan=name,
+        schedule=describe(schedule),
+        enabled=is_on,
+        disabled_reason=state.disabled_reason,
+        next_run=next_after(schedule, now, state.anchor) if is_on else None,
+        last_run=run.start_time if run else None,
+        last_status=run.status if run else None,
+        failures=state.failures,
+    )
+
+
+def next_runs(project: ProjectHandle, plan: str, after: datetime | str | None, count: int) -> list[datetime]:
+    """Also for a schedule that is off. They are in the schedule's zone, as is an `after` that has no offset."""
+    if not 1 <= count <= MAX_PREVIEW:
+        raise DefinitionError(f"The count must be from 1 to {MAX_PREVIEW}.")
+    with project.catalog() as catalog:
+        schedule, state = _schedule_of(project.defined(catalog), plan), catalog.schedules.state(plan)
+    if not is_calendar(schedule):
+        raise DefinitionError(f'"{plan}" does not run by the clock. Its schedule is: {describe(schedule)}.')
+    zone = ZoneInfo(schedule.timezone)
+    try:
+        moment = project.now() if after is None else instant_of(parse_time(after), zone)
+    except ValueError as error:
+        raise DefinitionError(f"--after: {error}") from None
+    anchor = min(state.anchor, moment) if state else moment
+    ticks: list[datetime] = []
+    try:
+        while len(ticks) < count and (tick := next_after(schedule, moment, anchor)):
+            ticks.append(tick.astimezone(zone))
+            moment = tick
+    except (OverflowError, ValueError):
+        raise DefinitionError("Those runs go past the year 9999. Ask for fewer.") from None
+    return ticks
+
+
+def switch(project: ProjectHandle, plan: str, on: bool) -> Listed:
+    with project.catalog() as catalog:
+        schedule = _schedule_of(project.defined(catalog), plan)
+    with project.catalog(create=True) as catalog:
+        catalog.schedules.switch(plan, on)
+        state, run = catalog.schedules.state(plan), catalog.executions.newest_by_plan().get(plan)
+    return _listed(plan, schedule, state, run, project.now())
+
+
+def _schedules_of(defined: Defined) -> dict[str, Schedule | None]:
+    of_loads = {name: load.schedule for name, load in defined.loads.items()}
+    return of_loads | {name: plan.schedule for name, plan in defined.plans.items()}
+
+
+def _schedule_of(defined: Defined, plan: str) -> Schedule:
+    known = _schedules_of(defined)
+    if plan not in known:
+        raise unknown_load(plan, known)
+    if (schedule := known[plan]) is None:
+        raise DefinitionError(f'"{plan}" has no schedule. Give it one in the project file: schedule: {{every: 1h}}.')
+    return schedule
