@@ -67,7 +67,7 @@ def test_a_load_survives_json_and_remembers_which_keys_were_given():
         ({"schedule": "continous"}, 'Did you mean "continuous"'),
         ({"schedule": {}}, "either continuous or"),
         ({"schedule": {"every": "0s"}}, "longer than zero"),
-        ({"schedule": {"cron": "* * * * *"}}, "no such key"),
+        ({"schedule": {"chron": "* * * * *"}}, "no such key"),
         ({"format": {"quote": "''"}}, "one character"),
         ({"format": {"delimiter": '"'}}, "format.delimiter: It must differ"),
         ({"format": {"encoding": "utf-88"}}, 'Did you mean "utf-8"'),
