@@ -120,5 +120,5 @@ class Project:
 
         return undo(self._project, load, file)
 
-    def check(self, *, offline: bool = False) -> check.Report:
-        return check.check(self._project, offline=offline)
+    def check(self, *, offline: bool = False, alerts: bool = False) -> check.Report:
+        return check.check(self._project, offline=offline, alerts=alerts)

@@ -4,12 +4,15 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
+from loadbay.catalog.alerts import Alerts
 from loadbay.catalog.database import Database
 from loadbay.catalog.definitions import Definitions
 from loadbay.catalog.executions import Executions
+from loadbay.catalog.load_states import LoadStates
 from loadbay.catalog.logs import Logs
 from loadbay.catalog.owners import Owners
 from loadbay.catalog.rejects import Rejects
+from loadbay.catalog.retention import Retention
 from loadbay.catalog.schedulers import Schedulers
 from loadbay.catalog.schedules import Schedules
 from loadbay.catalog.steps import Steps
@@ -39,7 +42,10 @@ class Catalog:
         self._path, self._file = path, _identity(path)
         self.owners = Owners(state_dir / "owners")
         self.definitions = Definitions(self.database)
-        self.steps = Steps(self.database, now)
+        self.alerts = Alerts(self.database, self.owners, now)
+        self.load_states = LoadStates(self.database, self.alerts, now)
+        self.retention = Retention(self.database)
+        self.steps = Steps(self.database, self.load_states, now)
         self.executions = Executions(self.database, self.steps, self.owners, now)
         self.logs = Logs(self.database, now)
         self.rejects = Rejects(self.database)

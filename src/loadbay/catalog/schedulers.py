@@ -16,6 +16,8 @@ class SchedulerState:
     process: str | None = None
     heartbeat_time: datetime | None = None
     problem: str | None = None
+    # Whether the one that was in charge ended without saying so, or has fallen silent.
+    dead: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,14 @@ class Schedulers:
         sql = "UPDATE scheduler SET heartbeat_time = ?, problem = ? WHERE owner = ?"
         self._database.change(sql, self._now(), storable(problem), owner)
 
+    def resign(self, owner: str) -> None:
+        self._database.change("DELETE FROM scheduler WHERE owner = ?", owner)
+
     def state(self) -> SchedulerState:
         for row in self._database.rows("SELECT * FROM scheduler"):
             if self._now() - row["heartbeat_time"] < SILENCE_LIMIT and self._owners.alive(row["owner"]):
                 return SchedulerState(True, describe_owner(row["owner"]), row["heartbeat_time"], row["problem"])
-            return SchedulerState(heartbeat_time=row["heartbeat_time"])
+            return SchedulerState(False, describe_owner(row["owner"]), row["heartbeat_time"], dead=True)
         return SchedulerState()
 
     def record_check(self, load: str, check: Check) -> None:
@@ -57,6 +62,14 @@ class Schedulers:
             "SET last_time = excluded.last_time, next_time = excluded.next_time, error = excluded.error",
             *(load, check.last_time, check.next_time, storable(check.error)),
         )
+
+    def check_errors(self) -> dict[str, str]:
+        """Those that no later success has outdated."""
+        rows = self._database.rows(
+            "SELECT load, load_check.error FROM load_check LEFT JOIN load_state USING (load) "
+            "WHERE load_check.error IS NOT NULL AND last_time > coalesce(success_time, '')"
+        )
+        return {row["load"]: row["error"] for row in rows}
 
     def checks(self) -> dict[str, Check]:
         return {row.pop("load"): Check(**row) for row in self._database.rows("SELECT * FROM load_check")}

@@ -1,11 +1,15 @@
-"""Steps. WAITING leads to RUNNING and then to OK, ERROR or CANCELED. A retry is WAITING again, as the next attempt."""
+"""Steps. WAITING leads to DISABLED, CANCELED or RUNNING, and that to OK, ERROR, TIMEOUT or CANCELED.
 
-from collections.abc import Callable
+A retry is WAITING again, as the next attempt.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Literal
 
 from loadbay.catalog.database import Database, storable
+from loadbay.catalog.load_states import LoadStates
 from loadbay.core.steps import StepResult
 
 StepStatus = Literal["WAITING", "RUNNING", "OK", "ERROR", "DISABLED", "CANCELED", "TIMEOUT"]
@@ -26,6 +30,8 @@ class Step:
     rows_updated: int
     rows_deleted: int
     rows_rejected: int
+    rows_warned: int
+    layer: str | None
 
 
 @dataclass(frozen=True)
@@ -39,72 +45,112 @@ _COLUMNS = ", ".join(field.name for field in fields(Step))
 
 
 class Steps:
-    def __init__(self, database: Database, now: Callable[[], datetime]) -> None:
+    def __init__(self, database: Database, states: LoadStates, now: Callable[[], datetime]) -> None:
+        self._states = states
         self._database = database
         self._now = now
 
-    def add(self, execution_id: int, name: str, load: str, position: int) -> Attempt:
+    def add(
+        self, execution_id: int, name: str, load: str, position: int, part: int = 0, layer: str | None = None
+    ) -> Attempt:
         [row] = self._database.rows(
-            "INSERT INTO execution_step (execution_id, name, load, position, status) VALUES (?, ?, ?, ?, 'WAITING') "
+            "INSERT INTO execution_step (execution_id, name, load, position, part, layer, status) "
+            "VALUES (?, ?, ?, ?, ?, ?, 'WAITING') "
             "ON CONFLICT (execution_id, name) DO UPDATE SET status = 'WAITING', attempt = execution_step.attempt + 1, "
-            "error = NULL, message = NULL, start_time = NULL, end_time = NULL RETURNING attempt",
-            *(execution_id, name, load, position),
+            "error = NULL, message = NULL, blocked_by = NULL, start_time = NULL, end_time = NULL RETURNING attempt",
+            *(execution_id, name, load, position, part, layer),
         )
         return Attempt(execution_id, name, row["attempt"])
 
-    def start(self, attempt: Attempt) -> None:
+    def add_dependencies(
+        self, execution_id: int, level: Literal["load", "step"], edges: Mapping[str, Mapping[str, bool]]
+    ) -> None:
+        self._database.change_many(
+            "INSERT INTO execution_dependency VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            ((execution_id, level, name, *edge) for name, needs in edges.items() for edge in needs.items()),
+        )
+
+    def start(self, attempt: Attempt) -> bool:
+        """False if the execution has been canceled or closed."""
+        return bool(
+            self._database.change(
+                "UPDATE execution_step SET status = 'RUNNING', start_time = ? "
+                "WHERE execution_id = ? AND name = ? AND attempt = ? AND status = 'WAITING' "
+                "AND NOT (SELECT is_canceled FROM execution WHERE id = execution_id)",
+                *(self._now(), attempt.execution_id, attempt.step, attempt.number),
+            )
+        )
+
+    def withdraw(self, attempt: Attempt) -> bool:
+        """Remove the step that stood for a load until it was expanded. False if the execution has been closed."""
+        return bool(
+            self._database.change(
+                "DELETE FROM execution_step WHERE execution_id = ? AND name = ? AND attempt = ? AND status = 'RUNNING'",
+                *(attempt.execution_id, attempt.step, attempt.number),
+            )
+        )
+
+    def disable(self, attempt: Attempt, blocked_by: str) -> None:
         self._database.change(
-            "UPDATE execution_step SET status = 'RUNNING', start_time = ? "
+            "UPDATE execution_step SET status = 'DISABLED', blocked_by = ?, end_time = ? "
             "WHERE execution_id = ? AND name = ? AND attempt = ? AND status = 'WAITING'",
-            *(self._now(), attempt.execution_id, attempt.step, attempt.number),
+            *(blocked_by, self._now(), attempt.execution_id, attempt.step, attempt.number),
         )
 
     def finish(self, attempt: Attempt, status: StepStatus, result: StepResult) -> None:
-        self._database.change(
+        finished = self._database.rows(
             "UPDATE execution_step SET status = ?, error = ?, message = ?, end_time = ?, "
             "rows_inserted = rows_inserted + ?, rows_updated = rows_updated + ?, "
-            "rows_deleted = rows_deleted + ?, rows_rejected = rows_rejected + ? "
-            "WHERE execution_id = ? AND name = ? AND attempt = ? AND status = 'RUNNING'",
+            "rows_deleted = rows_deleted + ?, rows_rejected = rows_rejected + ?, rows_warned = rows_warned + ? "
+            "WHERE execution_id = ? AND name = ? AND attempt = ? AND status = 'RUNNING' RETURNING load",
             *(status, storable(result.error), storable(result.message), self._now()),
             *(result.rows_inserted, result.rows_updated, result.rows_deleted, result.rows_rejected),
-            *(attempt.execution_id, attempt.step, attempt.number),
+            *(result.rows_warned, attempt.execution_id, attempt.step, attempt.number),
         )
+        for row in finished:
+            self._states.note_step(attempt.execution_id, row["load"], result)
 
-    def close_unfinished(self, execution_id: int, error: str | None) -> None:
+    def close_unfinished(self, execution_id: int, status: StepStatus, error: str | None) -> None:
         self._database.change(
-            "UPDATE execution_step SET status = 'ERROR', error = ?, end_time = ? "
+            "UPDATE execution_step SET status = ?, error = ?, end_time = ? "
             "WHERE execution_id = ? AND status = 'RUNNING'",
-            *(storable(error or "Interrupted."), self._now(), execution_id),
+            *(status, storable(error or "Interrupted."), self._now(), execution_id),
         )
         self._database.change(
             "UPDATE execution_step SET status = 'CANCELED', end_time = ? WHERE execution_id = ? AND status = 'WAITING'",
             *(self._now(), execution_id),
         )
-        self._database.change("DELETE FROM load_claim WHERE execution_id = ?", execution_id)
+        for row in self._database.rows("SELECT load FROM load_claim WHERE execution_id = ?", execution_id):
+            self.release(execution_id, row["load"])
 
     def claim(self, execution_id: int, load: str) -> int:
-        """Try to reserve the load, and return the execution that has it now."""
+        """Try to reserve the load, and return the execution that has it now. One that has ended reserves nothing."""
         with self._database.transaction():
-            self._database.change("INSERT INTO load_claim VALUES (?, ?) ON CONFLICT DO NOTHING", load, execution_id)
-            [row] = self._database.rows("SELECT execution_id FROM load_claim WHERE load = ?", load)
-        return int(row["execution_id"])
+            if self._database.change(
+                "INSERT INTO load_claim SELECT ?, id FROM execution WHERE id = ? AND status = 'RUNNING' "
+                "ON CONFLICT DO NOTHING",
+                *(load, execution_id),
+            ):
+                return execution_id
+            rows = self._database.rows("SELECT execution_id FROM load_claim WHERE load = ?", load)
+        return int(rows[0]["execution_id"]) if rows else execution_id
 
     def release(self, execution_id: int, load: str) -> None:
-        self._database.change("DELETE FROM load_claim WHERE load = ? AND execution_id = ?", load, execution_id)
+        if self._database.change("DELETE FROM load_claim WHERE load = ? AND execution_id = ?", load, execution_id):
+            self._states.note_end(execution_id, load)
 
     def claimed(self) -> set[str]:
         return {row["load"] for row in self._database.rows("SELECT load FROM load_claim")}
 
     def of(self, execution_id: int) -> list[Step]:
-        sql = f"SELECT {_COLUMNS} FROM execution_step WHERE execution_id = ? ORDER BY position"
+        sql = f"SELECT {_COLUMNS} FROM execution_step WHERE execution_id = ? ORDER BY position, part"
         return [Step(**row) for row in self._database.rows(sql, execution_id)]
 
-    def last_result(self, load: str) -> tuple[int, Step] | None:
-        """The load's newest step that ran to an end, a failed one first, and its execution."""
+    def succeeded(self, execution_id: int) -> frozenset[str]:
+        """The steps that did, in the execution or in those that it resumes."""
         rows = self._database.rows(
-            f"SELECT execution_id, {_COLUMNS} FROM execution_step "
-            "WHERE load = ? AND start_time IS NOT NULL AND end_time IS NOT NULL "
-            "ORDER BY execution_id DESC, status = 'OK' LIMIT 1",
-            load,
+            "WITH RECURSIVE chain (id) AS (SELECT ? UNION SELECT resumed_from FROM execution JOIN chain USING (id)) "
+            "SELECT name FROM execution_step WHERE status = 'OK' AND execution_id IN (SELECT id FROM chain)",
+            execution_id,
         )
-        return (rows[0].pop("execution_id"), Step(**rows[0])) if rows else None
+        return frozenset(row["name"] for row in rows)

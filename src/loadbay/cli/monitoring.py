@@ -1,22 +1,26 @@
 """`status`, `history`, `show` and `logs`."""
 
+from collections import Counter, defaultdict
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from loadbay.cli.options import Json, Verbose, project_of
-from loadbay.cli.output import local_time, say, say_json, say_table
+from loadbay.cli.output import local_time, say, say_json, say_outline, say_table
 
 if TYPE_CHECKING:
     from loadbay.catalog.executions import Execution
+    from loadbay.catalog.steps import Step
+
+_COUNTED = ("inserted", "updated", "deleted", "rejected", "warned")
 
 IdOrPlan = Annotated[str, typer.Argument(metavar="ID|PLAN", help="An execution's id, or a name for its newest one.")]
 
 
 def status(
     context: typer.Context,
-    check: Annotated[bool, typer.Option("--check", help="Exit with 1 when anything has failed.")] = False,
+    check: Annotated[bool, typer.Option("--check", help="Exit with 1 if anything is failed, late or dead.")] = False,
     as_json: Json = False,
 ) -> None:
     """Show how each load and the scheduler are doing.
@@ -35,7 +39,8 @@ def status(
             ("load", "schedule", "status", "last run", "inserted", "last check", "next check"),
             (
                 (
-                    *(load.name, load.schedule, "RUNNING" if load.running else load.status or "not run yet"),
+                    *(load.name, load.schedule),
+                    ("RUNNING" if load.running else load.status or "not run yet") + ", LATE" * load.late,
                     *(local_time(load.last_run), load.rows_inserted),
                     *(local_time(load.last_check), local_time(load.next_check)),
                 )
@@ -45,10 +50,15 @@ def status(
         for load in found.loads:
             if load.error:
                 say(f"\n{load.name}: {load.error}")
+        for reason in found.undelivered:
+            say(f"\n{reason} Its alerts wait.")
         if found.problem:
             say(f"\n{found.problem}\nThe loads above are those of the last good definitions.")
         if found.scheduler.running:
             say(f"\nThe scheduler is running as {found.scheduler.process}.")
+        elif found.scheduler.dead:
+            last = local_time(found.scheduler.heartbeat_time)
+            say(f"\nThe scheduler, {found.scheduler.process}, is dead: silent since {last}. Start `loadbay serve`.")
         else:
             say("\nNo scheduler is running. `loadbay serve` starts one.")
     if check and not found.ok:
@@ -124,21 +134,40 @@ def say_execution(execution: "Execution", as_json: bool, *, errors: bool) -> Non
     if as_json:
         say_json(execution)
         return
-    say_table(
-        ("step", "status", "took", "inserted", "updated", "deleted", "rejected"),
-        (
-            (
-                *(step.name, step.status, _took(step.start_time, step.end_time)),
-                *(step.rows_inserted, step.rows_updated, step.rows_deleted, step.rows_rejected),
-            )
-            for step in execution.steps
-        ),
-    )
+    steps = execution.steps
+    columns: dict[str, list[Any]] = {
+        "step": [step.name for step in steps],
+        "status": [step.status for step in steps],
+        "took": [_took(step.start_time, step.end_time) for step in steps],
+        **{what: [getattr(step, f"rows_{what}") for step in steps] for what in _COUNTED},
+        "blocked by": [step.blocked_by for step in steps],
+    }
+    shown = {title: cells for title, cells in columns.items() if title not in ("warned", "blocked by") or any(cells)}
+    say_table(list(shown), zip(*shown.values(), strict=True))
+    if len(steps) > 1:
+        _say_counts(steps)
     for step in execution.steps:
         if errors and step.error:
             say(f"\n{step.name}{f' (attempt {step.attempt})' if step.attempt > 1 else ''}: {step.error}")
+    say("")
+    is_dated = execution.effective_time != execution.load_time
+    params = [f"{name}={value}" for name, value in execution.params.items()]
+    say_outline(
+        {"resumed from": execution.resumed_from, "effective time": execution.effective_time if is_dated else None}
+    )
+    say_outline({"description": execution.description, "reference": execution.reference, "params": params or None})
     started = local_time(execution.start_time)
-    say(f"\nExecution {execution.id}, started {started}: {execution.status}. {execution.error or ''}".rstrip())
+    say(f"Execution {execution.id}, started {started}: {execution.status}. {execution.error or ''}".rstrip())
+
+
+def _say_counts(steps: list["Step"]) -> None:
+    total = Counter(step.status for step in steps)
+    layers: dict[str | None, Counter[str]] = defaultdict(Counter)
+    for step in steps:
+        layers[step.layer][step.status] += 1
+    rows = [(layer or "(none)", *(counts[status] for status in total)) for layer, counts in layers.items()]
+    say("")
+    say_table(("layer", *total), [*(rows if any(layers) else ()), ("(all)", *total.values())])
 
 
 def _took(start: datetime | None, end: datetime | None) -> str | None:

@@ -1,6 +1,6 @@
 """What several commands take."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -9,6 +9,9 @@ if TYPE_CHECKING:
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Include debug messages and tracebacks.")]
+LogFormat = Annotated[
+    Literal["text", "json"], typer.Option(envvar="LOADBAY_LOG_FORMAT", help="Of the log on standard error.")
+]
 
 
 def project_of(context: typer.Context) -> "ProjectHandle":

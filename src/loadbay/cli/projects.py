@@ -39,6 +39,7 @@ def init(
 def check(
     context: typer.Context,
     offline: Annotated[bool, typer.Option("--offline", help="Connect to nothing.")] = False,
+    alerts: Annotated[bool, typer.Option("--alerts", help="Send a test to each alert destination.")] = False,
     as_json: Json = False,
 ) -> None:
     """Find what would make loads fail, moving nothing.
@@ -49,11 +50,13 @@ def check(
     """
     from loadbay.operations.check import check
 
-    report = check(project_of(context), offline=offline)
+    report = check(project_of(context), offline=offline, alerts=alerts)
     if as_json:
         say_json(report)
     elif report.ok:
         say(f"No problems in {len(report.loads)} load{'' if len(report.loads) == 1 else 's'}.")
+        if alerts:
+            say("A test was sent to each alert destination.")
     else:
         for problem in report.problems:
             tell(problem.message if problem.load is None else f"{problem.load}: {problem.message}")

@@ -1,52 +1,131 @@
-"""`run`, `serve` and `sql`."""
+"""`run`, `resume`, `stop`, `serve` and `sql`."""
 
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from loadbay.cli.monitoring import say_execution
-from loadbay.cli.options import Json, Verbose, project_of
+from loadbay.cli.options import Json, LogFormat, Verbose, project_of
 from loadbay.cli.output import as_data, say, say_json, say_outline, say_table, tell
+from loadbay.core.errors import DefinitionError
+
+if TYPE_CHECKING:
+    from loadbay.catalog.executions import Execution
+
+Threads = Annotated[int | None, typer.Option(min=1, help="Steps that run at once.  [default: the plan's, or 4]")]
+PlanOrId = Annotated[
+    str | None, typer.Argument(metavar="[PLAN|ID]", help="A plan or an execution. Without one, the run of every load.")
+]
 
 
 def run(
     context: typer.Context,
-    plan: Annotated[str | None, typer.Argument(help="A load's name. Without one, every load runs.")] = None,
+    plan: Annotated[str | None, typer.Argument(help="A plan's or load's name. Without one, every load runs.")] = None,
+    select: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Only these steps or loads.")] = None,
+    param: Annotated[list[str] | None, typer.Option(metavar="K=V", help="A parameter; repeat it for more.")] = None,
+    effective_time: Annotated[
+        str | None, typer.Option(metavar="TIME", help="The moment that the data stands for.  [default: now]")
+    ] = None,
+    description: Annotated[str | None, typer.Option(metavar="TEXT", help="Why it is run, for the record.")] = None,
+    reference: Annotated[str | None, typer.Option(metavar="TEXT", help="Its id in another system.")] = None,
+    wait: Annotated[bool, typer.Option("--wait", help="If the plan is active, run after that has ended.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")] = False,
-    threads: Annotated[int | None, typer.Option(min=1, help="Steps that run at once.  [default: 4]")] = None,
+    threads: Threads = None,
     full: Annotated[bool, typer.Option("--full", help="Load everything again. Needs a name.")] = False,
+    log_format: LogFormat = "text",
     verbose: Verbose = False,
     as_json: Json = False,
 ) -> None:
-    """Run loads once, to their end.
+    """Run a plan once, to its end.
 
     \b
     Examples:
       loadbay run
       loadbay run sales --dry-run
+      loadbay run nightly --select "models.*" --param region=EU --effective-time 2026-04-01
     """
     from loadbay.cli.console import console
     from loadbay.cli.signals import cancel_on_signal
 
+    asked: dict[str, Any] = {"full": full, "threads": threads, "select": select or (), "params": _params(param or [])}
+    asked |= {"effective_time": effective_time, "description": description, "reference": reference, "wait": wait}
     if dry_run:
-        _dry_run(context, plan, full, as_json)
+        _dry_run(context, plan, asked, as_json)
         return
     cancel = cancel_on_signal()
     from loadbay.operations.run import run
 
-    with console(verbose=verbose) as audience:
-        execution = run(project_of(context), plan, full=full, threads=threads, audience=audience, cancel=cancel)
+    with console(verbose=verbose, log_format=log_format) as audience:
+        execution = run(project_of(context), plan, audience=audience, cancel=cancel, **asked)
+    _conclude(execution, as_json)
+
+
+def resume(
+    context: typer.Context,
+    plan: PlanOrId = None,
+    threads: Threads = None,
+    log_format: LogFormat = "text",
+    verbose: Verbose = False,
+    as_json: Json = False,
+) -> None:
+    """Run the steps that did not succeed, as a new execution.
+
+    \b
+    Examples:
+      loadbay resume nightly
+      loadbay resume 7
+    """
+    from loadbay.cli.console import console
+    from loadbay.cli.signals import cancel_on_signal
+
+    cancel = cancel_on_signal()
+    from loadbay.operations.run import resume
+
+    with console(verbose=verbose, log_format=log_format) as audience:
+        execution = resume(project_of(context), plan, threads=threads, audience=audience, cancel=cancel)
+    _conclude(execution, as_json)
+
+
+def stop(context: typer.Context, plan: PlanOrId = None, as_json: Json = False) -> None:
+    """Cancel the active execution, and wait for its end.
+
+    \b
+    Example:
+      loadbay stop nightly
+    """
+    from loadbay.operations.stop import stop
+
+    execution = stop(project_of(context), plan)
+    if as_json:
+        say_json(execution)
+    elif execution.end_time is None:
+        steps = ", ".join(step.name for step in execution.steps if step.status == "RUNNING")
+        say(f"Execution {execution.id} is canceled and starts nothing more, but these have not stopped yet: {steps}.")
+    else:
+        say(f"Execution {execution.id} has ended: {execution.status}. {execution.error or ''}".rstrip())
+    raise typer.Exit(0 if execution.end_time else 1)
+
+
+def _params(pairs: list[str]) -> dict[str, str]:
+    if any("=" not in pair or pair.startswith("=") for pair in pairs):
+        raise DefinitionError("Write each --param as NAME=VALUE.")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+def _conclude(execution: "Execution", as_json: bool) -> None:
     # The errors have just been logged.
     say_execution(execution, as_json, errors=False)
+    if not as_json and any(step.status != "OK" for step in execution.steps):
+        say(f"To run what did not succeed: loadbay resume {execution.id}")
     raise typer.Exit({"OK": 0, "CANCELED": 4}.get(execution.status, 1))
 
 
-def _dry_run(context: typer.Context, plan: str | None, full: bool, as_json: bool) -> None:
+def _dry_run(context: typer.Context, plan: str | None, asked: dict[str, Any], as_json: bool) -> None:
     from loadbay.operations.run import dry_run
 
-    explained = dry_run(project_of(context), plan, full=full)
+    explained = dry_run(project_of(context), plan, **asked)
     if as_json:
         say_json(explained)
     else:
@@ -61,6 +140,7 @@ def serve(
     context: typer.Context,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8765,
+    log_format: LogFormat = "text",
     verbose: Verbose = False,
 ) -> None:
     """Run loads on their schedules, and answer GET /health.
@@ -75,7 +155,7 @@ def serve(
     from loadbay.cli.signals import on_signal
     from loadbay.operations.serve import Service
 
-    with console(verbose=verbose, bars=False) as audience:
+    with console(verbose=verbose, bars=False, log_format=log_format) as audience:
         service = Service(project_of(context), audience)
         on_signal(service.stop, times=2)
         from loadbay.scheduler.warm_up import warm_up

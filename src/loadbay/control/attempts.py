@@ -3,7 +3,7 @@
 import os
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from loadbay.catalog import Catalog
@@ -12,6 +12,8 @@ from loadbay.control.audience import Audience
 from loadbay.core.environment import Environment
 from loadbay.core.errors import CanceledError, describe_error
 from loadbay.core.steps import Level, StepContext, StepResult
+from loadbay.definitions.base import write_duration
+from loadbay.definitions.records import Load
 
 Work = Callable[[StepContext], StepResult]
 
@@ -42,15 +44,8 @@ def context_of(
 
 
 def perform(work: Work, context: StepContext) -> Ending:
-    try:
-        result = work(context)
-    # A library's panic or `sys.exit` is not an Exception, and no signal is raised on this thread.
-    except BaseException as error:
-        context.log("debug", traceback.format_exc().rstrip())
-        # An interrupted driver raises an error of its own.
-        if context.canceled or isinstance(error, CanceledError):
-            return Ending("CANCELED", StepResult(), finished=False)
-        return Ending("ERROR", StepResult(error=describe_error(error)), finished=False)
+    result = work(context)
+    result = replace(result, schema_changes=context.committed.schema_changes)
     if result.error is None:
         return Ending("OK", result, finished=True)
     return Ending(
@@ -58,8 +53,31 @@ def perform(work: Work, context: StepContext) -> Ending:
     )
 
 
+def failure_of(error: BaseException, context: StepContext) -> Ending:
+    context.log("debug", "".join(traceback.format_exception(error)).rstrip())
+    # An interrupted driver raises an error of its own.
+    if context.canceled or isinstance(error, CanceledError):
+        return Ending("CANCELED", replace(context.committed, error=None), finished=False)
+    return Ending("ERROR", replace(context.committed, error=describe_error(error)), finished=False)
+
+
+def timed_out(ending: Ending, load: Load) -> Ending:
+    assert load.timeout is not None
+    error = f"Stopped after {write_duration(load.timeout)}, which is the load's timeout."
+    return Ending("TIMEOUT", replace(ending.result, error=error), finished=False)
+
+
+def last_words(ending: Ending) -> tuple[Level, str]:
+    if ending.status == "CANCELED":
+        return "warning", "Canceled."
+    return ("info", summary(ending.result)) if ending.result.error is None else ("error", ending.result.error)
+
+
 def summary(result: StepResult) -> str:
     others = {"updated": result.rows_updated, "deleted": result.rows_deleted, "rejected": result.rows_rejected}
+    others["warned"] = result.rows_warned
+    if result.message and not result.rows_inserted and not any(others.values()):
+        return result.message
     counts = [f"{result.rows_inserted:,} row{'' if result.rows_inserted == 1 else 's'} inserted"]
     counts += [f"{count:,} {what}" for what, count in others.items() if count]
     return f"{', '.join(counts)}. {result.message or ''}".rstrip()

@@ -61,6 +61,10 @@ class StepResult:
     error: str | None = None
     # Whether it left work that another try may do, even if nothing new has come.
     is_unfinished: bool = False
+    # Whether a file was loaded, even one without rows.
+    is_delivery: bool = False
+    # The columns that were added to or changed in tables that existed, in words.
+    schema_changes: tuple[str, ...] = ()
 
     def add(self, other: "StepResult") -> None:
         self.rows_inserted += other.rows_inserted
@@ -101,14 +105,20 @@ class StepContext:
     progress: Callable[[int, float | None], None] = _ignore
     # Stores rejects outside the target's transaction, so that a rollback keeps them.
     keep_rejects: Callable[[Sequence[Reject]], None] = _ignore
+    # Given the database and the table that was written, last in its transaction. It raises to prevent the commit.
+    before_commit: Callable[[Any, Any], None] = _ignore
     # None where each connection ends with its use.
     sessions: Sessions | None = None
+    # A step adds to it what it commits, so that the counts are on record even if it then raises.
+    committed: StepResult = field(default_factory=StepResult)
+    # Whether the execution was closed while this process was frozen.
+    is_superseded: Callable[[], bool] = bool
     _canceled: threading.Event = field(default_factory=threading.Event, init=False)
     _interrupts: list[Callable[[], None]] = field(default_factory=list, init=False)
 
     @property
     def canceled(self) -> bool:
-        return self._canceled.is_set()
+        return self._canceled.is_set() or self.is_superseded()
 
     def cancel(self) -> None:
         """Ask the step to stop. An interrupt between two statements is lost, so repeat this until the step ends."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -10,6 +11,7 @@ from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, Val
 from loadbay.core.environment import BUILT_IN, REFERENCE, Environment
 from loadbay.core.errors import DefinitionError
 from loadbay.core.uris import is_url
+from loadbay.definitions.alerts import Destination
 from loadbay.definitions.execute import ExecuteLoad
 from loadbay.definitions.files import FilesLoad, Text
 from loadbay.definitions.plans import PlanDefinition, no_such_load
@@ -25,7 +27,7 @@ KINDS: dict[str, type[Load]] = {
     "transform": TransformLoad,
 }
 
-_SECTIONS = ("connections", "loads", "plans")
+_SECTIONS = ("alerts", "connections", "loads", "plans")
 _NAME = re.compile(r"\w[\w.-]{0,199}")
 _SYSTEM_KEYS = {
     "sftp": ("timeout", "password", "private_key", "passphrase", "host_key", "known_hosts"),
@@ -110,6 +112,9 @@ class ConnectionSettings(Record):
 
 class ProjectDefinition(Record):
     name: Text = "default"
+    # Of history, logs and rejects.
+    retention: Duration = Field(default_factory=lambda: timedelta(days=90))
+    alerts: list[Destination] = Field(default_factory=list, max_length=100)
     # By kind. The loads below already have them.
     defaults: dict[str, dict[str, Any] | None] | None = None
     connections: dict[Name, ConnectionSettings] = Field(default_factory=dict)

@@ -7,7 +7,9 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from loadbay.core.uris import DataUri
+from loadbay.definitions.assertions import Assertion
 from loadbay.definitions.base import Duration, Record
+from loadbay.definitions.expectations import Expectation
 from loadbay.definitions.problems import Keys, Mistake
 from loadbay.definitions.schedules import Schedule
 
@@ -35,6 +37,7 @@ class Need(Record):
 class Load(Record):
     kind: str
     schedule: Schedule | None = None
+    expect: Expectation | None = None
     needs: Annotated[list[Need], BeforeValidator(as_list)] = Field(default_factory=list)
     labels: dict[str, str] = Field(default_factory=dict)
     # Among the loads that are ready, the highest goes first.
@@ -42,6 +45,7 @@ class Load(Record):
     on_error: OnError = "continue"
     # Of each of its steps.
     timeout: Duration | None = None
+    tests: Annotated[list[Assertion], BeforeValidator(as_list)] = Field(default_factory=list)
 
     @field_validator("timeout")
     @classmethod
@@ -49,6 +53,11 @@ class Load(Record):
         if timeout is not None and not timeout:
             raise ValueError("It must be more than 0. For no limit, leave it out.")
         return timeout
+
+    @property
+    def shares_tables(self) -> bool:
+        """Whether other loads that say the same may write its tables too."""
+        return False
 
     def uris(self) -> dict[Keys, DataUri]:
         """Return the data URIs that it names, by their keys, so that their connections can be checked."""

@@ -1,8 +1,9 @@
 """The handle on a project's folder that every operation takes."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +14,9 @@ from loadbay.core.errors import DefinitionError
 from loadbay.core.secrets import note_written
 
 if TYPE_CHECKING:
+    from loadbay.definitions.alerts import Destination
     from loadbay.definitions.files import FilesLoad
+    from loadbay.definitions.plans import PlanDefinition
     from loadbay.definitions.project import ProjectDefinition
     from loadbay.definitions.records import Load
 
@@ -25,14 +28,21 @@ class Defined:
     environment: Environment
     loads: dict[str, "Load"]
     from_file: frozenset[str]
+    plans: dict[str, "PlanDefinition"]
+    name: str
+    alerts: list["Destination"]
+    retention: timedelta
 
     def load(self, name: str) -> "Load":
+        if name in self.plans:
+            raise DefinitionError(f'"{name}" is a plan. Name one of its loads.')
         if name not in self.loads:
-            raise unknown_load(name, self.loads)
+            raise unknown_load(name, [*self.loads, *self.plans])
         return self.loads[name]
 
     def store(self, catalog: Catalog) -> None:
         catalog.definitions.mirror_file({name: self.loads[name].plain() for name in self.from_file})
+        catalog.load_states.expect({n: load.expect.model_dump_json() for n, load in self.loads.items() if load.expect})
 
 
 def unknown_load(name: str, known: Collection[str]) -> DefinitionError:
@@ -57,10 +67,10 @@ class ProjectHandle:
             catalog.executions.close_orphans()
             yield catalog
 
-    def file(self) -> "ProjectDefinition":
+    def file(self, stated: Mapping[str, "Load"] | None = None) -> "ProjectDefinition":
         from loadbay.definitions.project_file import read_project
 
-        definition = read_project(self.root)
+        definition = read_project(self.root, stated)
         note_written(definition.environment(self.root).connections)
         note_written([load.plain() for load in definition.loads.values()])
         return definition
@@ -71,14 +81,15 @@ class ProjectHandle:
     def defined(self, catalog: Catalog) -> Defined:
         from loadbay.definitions.project import parse_load
 
-        file = self.file()
         stated = {name: parse_load(plain) for name, plain in catalog.definitions.of("statement").items()}
+        file = self.file(stated)
         if twice := sorted(stated.keys() & file.loads.keys()):
             raise DefinitionError(
                 f'The load "{twice[0]}" is defined both in loadbay.yaml and by CREATE SCHEDULED LOAD. '
                 "Rename it in the file, or drop the other with DROP SCHEDULED LOAD."
             )
-        return Defined(file.environment(self.root), {**file.loads, **stated}, frozenset(file.loads))
+        environment, loads = file.environment(self.root), {**file.loads, **stated}
+        return Defined(environment, loads, frozenset(file.loads), file.plans, file.name, file.alerts, file.retention)
 
     def files_load(self, name: str) -> tuple[Environment, "FilesLoad"]:
         from loadbay.definitions.files import FilesLoad

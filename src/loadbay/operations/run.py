@@ -1,62 +1,183 @@
-"""Run a plan to its end in this process, or say what that would do."""
+"""Run a plan to its end in this process, resume it, or say what a run would do."""
 
 import threading
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from typing import Any
 
 from loadbay import loads
-from loadbay.catalog.executions import Execution
+from loadbay.catalog import Catalog
+from loadbay.catalog.executions import Execution, Request
 from loadbay.control.audience import Audience
-from loadbay.control.plans import DEFAULT_THREADS, EVERY_LOAD, Plan
-from loadbay.control.runner import execute
-from loadbay.core.errors import DefinitionError, describe_error
-from loadbay.core.steps import RunOptions, StepSpec
-from loadbay.operations.history import find_execution
+from loadbay.control.plans import EVERY_LOAD, Plan
+from loadbay.control.runner import POLL_SECONDS, execute
+from loadbay.core.errors import CanceledError, DefinitionError, PlanActiveError, describe_error
+from loadbay.core.steps import StepSpec
+from loadbay.definitions.plans import MAX_THREADS
+from loadbay.operations.history import find_execution, find_of_plan
+from loadbay.operations.plans import plan_of
 from loadbay.operations.project import Defined, ProjectHandle
+from loadbay.operations.upkeep import orders_of, upkeep_of
+
+
+@dataclass(frozen=True)
+class Asked:
+    """What a person may say about one run."""
+
+    full: bool = False
+    threads: int | None = None
+    params: Mapping[str, str] = field(default_factory=dict)
+    select: str | Sequence[str] = ()
+    # Without a zone it is UTC, so that a date means the same on every machine.
+    effective_time: datetime | str | None = None
+    description: str | None = None
+    reference: str | None = None
+    wait: bool = False
 
 
 def run(
     project: ProjectHandle,
     name: str | None = None,
     *,
-    full: bool = False,
+    audience: Audience | None = None,
+    cancel: threading.Event | None = None,
+    **keys: Any,
+) -> Execution:
+    """`keys` are those of `Asked`."""
+    asked, audience, cancel = Asked(**keys), audience or Audience(), cancel or threading.Event()
+    while True:
+        defined, plan = _plan(project, name, asked)
+        if asked.full:
+            _refuse_lossy_full(plan)
+        with project.catalog(create=True) as catalog:
+            defined.store(catalog)
+            request = Request(description=asked.description, reference=asked.reference)
+            try:
+                return _execute(project, defined, plan, catalog, audience, cancel, request)
+            except PlanActiveError:
+                if not asked.wait:
+                    raise
+                _wait_for_turn(plan.name, catalog, audience, cancel)
+
+
+def resume(
+    project: ProjectHandle,
+    id_or_plan: int | str | None = None,
+    *,
     threads: int | None = None,
     audience: Audience | None = None,
     cancel: threading.Event | None = None,
 ) -> Execution:
-    defined, plan = _plan(project, name, full, threads)
-    with project.catalog(create=True) as catalog:
+    """Run what did not succeed, with the first execution's parameters and times and today's definitions."""
+    with project.catalog() as catalog:
+        old = find_of_plan(catalog, id_or_plan or EVERY_LOAD)
+        if old.end_time is None:
+            raise catalog.executions.refusal(old.plan)
+        left = dict.fromkeys(step.load for step in old.steps if step.status != "OK")
+        if not left:
+            raise DefinitionError(f"Execution {old.id} has no step that did not succeed, so there is none to resume.")
+        defined, request = project.defined(catalog), catalog.executions.request(old.id)
+        # A plan that has been renamed or removed since leaves its loads as they define themselves.
+        known = plan_of(defined, old.plan if old.plan in defined.plans else EVERY_LOAD)
+        chosen = {name: known.loads.get(name) or defined.loads[name] for name in left if name in defined.loads}
+        if not chosen:
+            raise DefinitionError(f"The loads that execution {old.id} left undone are no longer defined.")
+        plan = replace(known, name=old.plan, loads=chosen, options=request.options, select=request.select)
+        plan = replace(plan, done=catalog.steps.succeeded(old.id), threads=_threads(threads) or plan.threads)
         defined.store(catalog)
-        outcome = execute(plan, catalog, audience or Audience(), cancel or threading.Event())
-        return find_execution(catalog, outcome.execution_id)
+        request = replace(request, resumed_from=old.id)
+        return _execute(project, defined, plan, catalog, audience or Audience(), cancel or threading.Event(), request)
 
 
-def dry_run(project: ProjectHandle, name: str | None = None, *, full: bool = False) -> dict[str, Any]:
+def _execute(
+    project: ProjectHandle,
+    defined: Defined,
+    plan: Plan,
+    catalog: Catalog,
+    audience: Audience,
+    cancel: threading.Event,
+    request: Request,
+) -> Execution:
+    execution = find_execution(catalog, execute(plan, catalog, audience, cancel, request=request).execution_id)
+    upkeep_of(project, audience).last_turn(catalog, orders_of(defined), in_haste=cancel.is_set())
+    return execution
+
+
+def dry_run(project: ProjectHandle, name: str | None = None, **keys: Any) -> dict[str, Any]:
     """A load that cannot be explained is a step with an `error`, as it would be in a run."""
-    _, plan = _plan(project, name, full, None)
-    steps = []
-    for load in plan.loads:
+    _, plan = _plan(project, name, Asked(**keys))
+    now = project.now()
+    options = replace(plan.options, load_time=now, effective_time=plan.options.effective_time or now)
+    plan, steps = replace(plan, options=options), []
+    for load, needs in plan.edges().items():
         try:
-            steps += [_explain(spec, plan) for spec in plan.steps_of(load)]
+            expansion = plan.expand(load)
         except Exception as error:
             steps.append({"name": load, "load": load, "error": describe_error(error)})
+            continue
+        for step, spec in expansion.steps.items():
+            waits = {"waits_for": before} if (before := [*needs, *expansion.edges[step]]) else {}
+            steps.append({"name": step, "load": load, **waits, **_explain(spec, plan)})
+    if not steps and plan.select:
+        raise DefinitionError(plan.nothing_selected)
     return {"plan": plan.name, "steps": steps}
 
 
 def _explain(spec: StepSpec, plan: Plan) -> dict[str, Any]:
-    return {"name": spec.name, "load": spec.load, **loads.kind_of(spec.kind).explain(spec, plan.environment)}
+    try:
+        return loads.kind_of(spec.kind).explain(spec, plan.environment)
+    except Exception as error:
+        return {"error": describe_error(error)}
 
 
-def _plan(project: ProjectHandle, name: str | None, full: bool, threads: int | None) -> tuple[Defined, Plan]:
-    if full and name is None:
-        raise DefinitionError("--full loads everything again, so it needs the name of one load.")
-    if threads is not None and threads < 1:
-        raise DefinitionError("threads must be at least 1.")
+def _plan(project: ProjectHandle, name: str | None, asked: Asked) -> tuple[Defined, Plan]:
+    if asked.full and name is None:
+        raise DefinitionError("--full loads everything again, so it needs the name of a load or plan.")
     with project.catalog() as catalog:
         defined = project.defined(catalog)
-    chosen = defined.loads if name is None else {name: defined.load(name)}
-    if not chosen:
+    plan = plan_of(defined, name or EVERY_LOAD)
+    if not plan.loads:
         raise DefinitionError(
             f"{project.root} has no loads. Add one to loadbay.yaml (`loadbay init` writes a starter), "
             "or pick another project with -C."
         )
-    return defined, Plan(name or EVERY_LOAD, chosen, defined.environment, RunOptions(full), threads or DEFAULT_THREADS)
+    params = {**plan.options.params, **{key: str(value) for key, value in asked.params.items()}}
+    options = replace(plan.options, full=asked.full, params=params, effective_time=_moment(asked.effective_time))
+    select = (asked.select,) if isinstance(asked.select, str) else tuple(asked.select)
+    return defined, replace(plan, options=options, select=select, threads=_threads(asked.threads) or plan.threads)
+
+
+def _threads(threads: int | None) -> int | None:
+    if threads is not None and not 1 <= threads <= MAX_THREADS:
+        raise DefinitionError(f"threads must be at least 1 and at most {MAX_THREADS}.")
+    return threads
+
+
+def _moment(given: datetime | str | None) -> datetime | None:
+    if given is None:
+        return None
+    try:
+        moment = datetime.fromisoformat(str(given))
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise DefinitionError(
+            f'The effective time "{given}" is not a time. Write it as 2026-04-01 or 2026-04-01T02:30+02:00.'
+        ) from None
+
+
+def _refuse_lossy_full(plan: Plan) -> None:
+    for name, load in plan.loads.items():
+        kind = loads.kind_of(load.kind)
+        if isinstance(kind, loads.RefusesFull) and plan.selects(name):
+            kind.check_full(load, plan.environment)
+
+
+def _wait_for_turn(plan: str, catalog: Catalog, audience: Audience, cancel: threading.Event) -> None:
+    if active := catalog.executions.active(plan):
+        audience.log(plan, "info", f"Waiting for execution {active} to end.")
+    while catalog.executions.active(plan):
+        if cancel.is_set():
+            raise CanceledError("Canceled.")
+        time.sleep(POLL_SECONDS)

@@ -2,20 +2,28 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 
 from loadbay.catalog import Catalog
 from loadbay.control.audience import Audience
+from loadbay.control.lineage import Lineage
 from loadbay.control.plans import Plan
 from loadbay.core.errors import DefinitionError
 from loadbay.definitions.project_file import FILE_NAMES
-from loadbay.operations.project import ProjectHandle
+from loadbay.operations.plans import plan_of
+from loadbay.operations.project import Defined, ProjectHandle
+from loadbay.operations.upkeep import orders_of, upkeep_of
 from loadbay.scheduler.loop import NAME, Scheduler
+from loadbay.scheduler.upkeep import Orders
 
 
 @contextmanager
 def scheduler_of(project: ProjectHandle, audience: Audience) -> Iterator[Scheduler]:
     with project.catalog(create=True) as catalog, catalog.owners.hold() as owner:
-        yield Scheduler(_ScheduledPlans(project, catalog), catalog, owner, audience)
+        plans = _ScheduledPlans(project, catalog)
+        with upkeep_of(project, audience).running(lambda: plans.orders):
+            yield Scheduler(plans, catalog, owner, audience)
+        catalog.schedulers.resign(owner)
 
 
 class Service:
@@ -27,7 +35,7 @@ class Service:
         self.scheduler: Scheduler | None = None
         # Definitions that are wrong at the start are refused, as there is no last good version to run.
         with project.catalog() as catalog:
-            project.defined(catalog)
+            _scheduled(project.defined(catalog))
 
     def run(self) -> None:
         while not self._stopping:
@@ -52,6 +60,7 @@ class _ScheduledPlans:
         self._seen: object = None
         self._plans: Mapping[str, Plan] = {}
         self._mistake: str | None = None
+        self.orders: Orders | None = None
 
     def __call__(self) -> Mapping[str, Plan]:
         paths = [self._project.root / name for name in FILE_NAMES]
@@ -69,8 +78,18 @@ class _ScheduledPlans:
     def _read(self) -> Mapping[str, Plan]:
         defined = self._project.defined(self._catalog)
         defined.store(self._catalog)
-        return {
-            name: Plan(name, {name: load}, defined.environment)
-            for name, load in defined.loads.items()
-            if load.schedule is not None and load.schedule.enabled
-        }
+        self.orders = orders_of(defined)
+        return _scheduled(defined)
+
+
+def _scheduled(defined: Defined) -> dict[str, Plan]:
+    schedules = {name: each.schedule for name, each in defined.loads.items()}
+    schedules |= {name: each.schedule for name, each in defined.plans.items()}
+    plans = {name: plan_of(defined, name) for name, schedule in schedules.items() if schedule and schedule.enabled}
+    conflicts = Lineage(defined.loads, defined.environment).conflicts()
+    for name in plans.keys() & defined.loads.keys():
+        if name in conflicts:
+            raise DefinitionError(conflicts[name])
+        # A load alone waits for no other, and an edit to the others must not restart its duty.
+        plans[name] = replace(plans[name], project={})
+    return plans

@@ -1,17 +1,19 @@
 """How each load and the scheduler are doing. No target is opened."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from loadbay.catalog import Catalog
+from loadbay.catalog.load_states import FAILED, LoadState
 from loadbay.catalog.schedulers import Check, SchedulerState
+from loadbay.catalog.schedules import ScheduleState
 from loadbay.core.errors import DefinitionError
-from loadbay.definitions.plans import PlanDefinition
 from loadbay.definitions.project import parse_load
 from loadbay.definitions.records import Load
 from loadbay.definitions.schedules import Schedule
 from loadbay.operations.project import ProjectHandle
 from loadbay.scheduler.calendars import describe
+from loadbay.scheduler.deadlines import deadline_of, lateness
 
 
 @dataclass(frozen=True)
@@ -19,16 +21,21 @@ class LoadStatus:
     name: str
     # "plan" for a plan.
     kind: str
-    schedule: str | None
     # Of the last run that ended, or ERROR if a later look at the source failed. None before either.
-    status: str | None
-    running: bool
-    error: str | None
-    execution: int | None
-    last_run: datetime | None
-    rows_inserted: int | None
-    last_check: datetime | None
-    next_check: datetime | None
+    status: str | None = None
+    running: bool = False
+    error: str | None = None
+    execution: int | None = None
+    last_run: datetime | None = None
+    rows_inserted: int | None = None
+    schedule: str | None = None
+    last_check: datetime | None = None
+    next_check: datetime | None = None
+    late: bool = False
+    # By when `expect` wants the next delivery or success.
+    deadline: datetime | None = None
+    last_success: datetime | None = None
+    last_delivery: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,8 @@ class Status:
     problem: str | None
     scheduler: SchedulerState
     loads: list[LoadStatus]
+    # Why alerts wait in the outbox.
+    undelivered: list[str]
 
 
 def status(project: ProjectHandle) -> Status:
@@ -51,66 +60,62 @@ def status(project: ProjectHandle) -> Status:
             stored = catalog.definitions.of("statement") | catalog.definitions.of("file")
             defined, problem = {name: parse_load(plain) for name, plain in stored.items()}, str(error)
         checks, running = catalog.schedulers.checks(), catalog.steps.claimed()
+        states, switches, now = catalog.load_states.all(), catalog.schedules.states(), catalog.now()
         loads = [
-            _load_status(catalog, name, load, checks.get(name), name in running, scheduler.running)
+            _load_status(name, load, states.get(name) or LoadState(), name in running, now)
             for name, load in defined.items()
         ]
-        loads += [
-            _plan_status(catalog, name, plan, checks.get(name), scheduler.running) for name, plan in plans.items()
-        ]
+        loads += [_plan_status(catalog, name) for name in plans]
+        undelivered = [f"Alert destination {place + 1}: {why}" for place, why in catalog.alerts.stuck().items()]
+    schedules = [each.schedule for each in defined.values()] + [each.schedule for each in plans.values()]
+    loads = [
+        _with_schedule(load, schedule, switches.get(load.name), checks.get(load.name), scheduler.running)
+        for load, schedule in zip(loads, schedules, strict=True)
+    ]
     problem = problem or scheduler.problem
-    return Status(
-        problem is None and all(load.status not in ("ERROR", "TIMEOUT") for load in loads), problem, scheduler, loads
-    )
+    ok = problem is None and not scheduler.dead and not any(load.late or load.status in FAILED for load in loads)
+    return Status(ok, problem, scheduler, loads, undelivered)
 
 
-def _load_status(
-    catalog: Catalog, name: str, load: Load, check: Check | None, running: bool, served: bool
-) -> LoadStatus:
-    execution, step = catalog.steps.last_result(name) or (None, None)
-    last_run = step.end_time if step else None
-    result, error = (step.status, step.error) if step else (None, None)
-    if check and check.error and (last_run is None or check.last_time > last_run):
-        result, error = "ERROR", check.error
-    scheduled = served and load.schedule is not None and load.schedule.enabled
+def _load_status(name: str, load: Load, state: LoadState, running: bool, now: datetime) -> LoadStatus:
+    deadline = deadline_of(load, state)
+    late = lateness(load, deadline) if deadline and deadline < now else None
     return LoadStatus(
         name=name,
         kind=load.kind,
-        schedule=_in_words(load.schedule) if load.schedule else None,
-        status=result,
+        status=state.status,
         running=running,
-        error=error,
-        execution=execution,
-        last_run=last_run,
-        rows_inserted=step.rows_inserted if step else None,
-        last_check=check.last_time if check else None,
-        next_check=check.next_time if check and scheduled else None,
+        error=state.error or late,
+        execution=state.execution_id,
+        last_run=state.end_time,
+        rows_inserted=state.rows_inserted,
+        late=late is not None,
+        deadline=deadline,
+        last_success=state.success_time,
+        last_delivery=state.delivery_time,
     )
 
 
-def _plan_status(catalog: Catalog, name: str, plan: PlanDefinition, check: Check | None, served: bool) -> LoadStatus:
+def _plan_status(catalog: Catalog, name: str) -> LoadStatus:
     newest = catalog.executions.newest(name, 2)
-    last = next((execution for execution in newest if execution.end_time), None)
-    last_run = last.end_time if last else None
-    result, error = (last.status, last.error) if last else (None, None)
-    if check and check.error and (last_run is None or check.last_time > last_run):
-        result, error = "ERROR", check.error
-    scheduled = served and plan.schedule is not None and plan.schedule.enabled
-    return LoadStatus(
-        name=name,
-        kind="plan",
-        schedule=_in_words(plan.schedule) if plan.schedule else None,
-        status=result,
-        running=any(execution.end_time is None for execution in newest),
-        error=error,
-        execution=last.id if last else None,
-        last_run=last_run,
-        rows_inserted=None,
+    running = any(execution.end_time is None for execution in newest)
+    if last := next((execution for execution in newest if execution.end_time), None):
+        return LoadStatus(name, "plan", last.status, running, last.error, last.id, last.end_time)
+    return LoadStatus(name, "plan", running=running)
+
+
+def _with_schedule(
+    load: LoadStatus, schedule: Schedule | None, switch: ScheduleState | None, check: Check | None, served: bool
+) -> LoadStatus:
+    if check and check.error and (load.last_run is None or check.last_time > load.last_run):
+        load = replace(load, status="ERROR", error=check.error)
+    if schedule is None:
+        return replace(load, last_check=check.last_time) if check else load
+    is_on = schedule.enabled if switch is None or switch.is_enabled is None else switch.is_enabled
+    next_check = (switch and switch.next_time) or (check and check.next_time)
+    return replace(
+        load,
+        schedule=describe(schedule) + ("" if is_on else " (off)"),
         last_check=check.last_time if check else None,
-        next_check=check.next_time if check and scheduled else None,
+        next_check=next_check if served and is_on else None,
     )
-
-
-def _in_words(schedule: Schedule) -> str:
-    rhythm = describe(schedule)
-    return rhythm if schedule.enabled else f"{rhythm} (off)"

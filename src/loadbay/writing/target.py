@@ -56,6 +56,8 @@ class Target:
                 receipt = {"attempt": database.context.attempt_id, **asdict(transaction.result)}
                 bookkeeping.swap(database, seen, transaction.position, receipt)
                 crash_point("before_commit")
+        if columns:
+            database.context.committed.schema_changes += tuple(transaction.changes)
         crash_point("after_commit")
 
 

@@ -155,3 +155,48 @@ CREATE TABLE tick (
     last_time TEXT NOT NULL
 );
 CREATE INDEX tick_by_plan ON tick (plan, id);
+
+-- Retention never removes it, so it names executions without depending on them.
+CREATE TABLE load_state (
+    load TEXT PRIMARY KEY,
+    execution_id BIGINT,
+    status TEXT,
+    error TEXT,
+    end_time TEXT,
+    rows_inserted BIGINT,
+    failures INTEGER NOT NULL DEFAULT 0,
+    success_execution_id BIGINT,
+    success_time TEXT,
+    earlier_success_time TEXT,
+    delivery_time TEXT,
+    earlier_delivery_time TEXT,
+    -- Its `expect` as JSON, and since when it has been that.
+    expectation TEXT,
+    expected_time TEXT,
+    -- Rises across the table with each change.
+    revision BIGINT NOT NULL DEFAULT 0
+);
+CREATE INDEX load_state_by_revision ON load_state (revision);
+
+-- The key forbids a second alert about a trouble that stands.
+CREATE TABLE trouble (name TEXT NOT NULL, kind TEXT NOT NULL, PRIMARY KEY (kind, name));
+
+CREATE TABLE alert (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL,
+    event TEXT NOT NULL,
+    detail TEXT NOT NULL,
+    execution_id BIGINT,
+    time TEXT NOT NULL,
+    -- A place in the project's list of alerts. NULL until it is addressed.
+    destination INTEGER,
+    -- The owner that is sending it.
+    sender TEXT,
+    failures INTEGER NOT NULL DEFAULT 0,
+    retry_time TEXT,
+    error TEXT
+);
+CREATE INDEX alert_by_destination ON alert (destination, id);
+
+CREATE TABLE pruning (id INTEGER PRIMARY KEY CHECK (id = 1), time TEXT NOT NULL);
+CREATE INDEX execution_by_end ON execution (end_time, id);
