@@ -6,6 +6,7 @@ from loadbay import loads
 from loadbay.control.plans import Plan
 from loadbay.core.environment import Environment
 from loadbay.core.steps import StepResult, StepSpec
+from loadbay.core.touches import Touches
 from loadbay.definitions.project import parse_load
 
 
@@ -15,9 +16,13 @@ class FakeKind:
     def __init__(self, monkeypatch):
         monkeypatch.setattr(loads, "kind_of", lambda _: self)
         self.work = {}
+        self.touched = {}
         self.found = {}
         self.wakers = {}
         self.runs = []
+
+    def touches(self, load, environment):
+        return self.touched.get(load.to.partition("@")[0], Touches())
 
     def steps(self, name, load, options, environment):
         return [StepSpec(name, name, load.kind, load.plain(), options)]
@@ -47,6 +52,9 @@ def raising(error):
     return work
 
 
-def plan_of(root, *names, name=None, threads=4):
-    defined = {n: parse_load({"kind": "files", "from": f"{n}/*.csv", "to": f"{n}@warehouse"}) for n in names}
+def plan_of(root, *names, name=None, threads=4, **keys):
+    """`keys` are more keys of each load, by its name."""
+    defined = {
+        n: parse_load({"kind": "files", "from": f"{n}/*.csv", "to": f"{n}@warehouse", **keys.get(n, {})}) for n in names
+    }
     return Plan(name or names[0], defined, Environment(root), threads=threads)

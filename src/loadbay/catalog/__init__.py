@@ -10,12 +10,15 @@ from loadbay.catalog.definitions import Definitions
 from loadbay.catalog.executions import Executions
 from loadbay.catalog.load_states import LoadStates
 from loadbay.catalog.logs import Logs
+from loadbay.catalog.milestones import Milestones
 from loadbay.catalog.owners import Owners
+from loadbay.catalog.queue import Queue
 from loadbay.catalog.rejects import Rejects
 from loadbay.catalog.retention import Retention
 from loadbay.catalog.schedulers import Schedulers
 from loadbay.catalog.schedules import Schedules
 from loadbay.catalog.steps import Steps
+from loadbay.catalog.tickets import Tickets
 from loadbay.core.errors import UnavailableError
 
 Clock = Callable[[], datetime]
@@ -51,6 +54,9 @@ class Catalog:
         self.rejects = Rejects(self.database)
         self.schedulers = Schedulers(self.database, self.owners, now)
         self.schedules = Schedules(self.database, now)
+        self.queue = Queue(self.database, now)
+        self.milestones = Milestones(self.database)
+        self.tickets = Tickets(self.database)
 
     @property
     def was_deleted(self) -> bool:

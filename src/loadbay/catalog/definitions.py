@@ -10,6 +10,8 @@ from loadbay.core.secrets import note_written, redact_values
 
 Origin = Literal["file", "statement"]
 
+_REVISE = "UPDATE definition_revision SET revision = revision + 1"
+
 
 class Definitions:
     def __init__(self, database: Database) -> None:
@@ -27,13 +29,20 @@ class Definitions:
                 "Write ${env:NAME} in its place, or name a connection of loadbay.yaml."
             )
         sql = "INSERT INTO definition VALUES ('statement', ?, ?) ON CONFLICT DO NOTHING"
-        return self._database.change(sql, name, json.dumps(plain)) == 1
+        with self._database.transaction():
+            self._database.change(_REVISE)
+            return self._database.change(sql, name, json.dumps(plain)) == 1
+
+    def revision(self) -> int:
+        """Changes whenever the loads of statements do."""
+        return int(self._database.rows("SELECT revision FROM definition_revision")[0]["revision"])
 
     def remove(self, name: str) -> bool:
         """Drop a statement's load. False if there is none."""
         with self._database.transaction():
             removed = self._database.change("DELETE FROM definition WHERE origin = 'statement' AND name = ?", name)
             if removed:
+                self._database.change(_REVISE)
                 self._database.change("DELETE FROM load_check WHERE load = ?", name)
         return removed == 1
 

@@ -1,4 +1,4 @@
-"""Executions. RUNNING leads to OK, ERROR, TIMEOUT or CANCELED; only a scheduler's retry goes back to RUNNING."""
+"""Executions. SCHEDULED leads to RUNNING, and that to OK, ERROR, TIMEOUT or CANCELED. Only the queue goes back."""
 
 import json
 from collections.abc import Callable
@@ -23,7 +23,7 @@ _COLUMNS = (
     'id, plan, status, "trigger", resumed_from, created_time, start_time, end_time, error, '
     "description, reference, load_time, effective_time, options"
 )
-_ACTIVE = "status IN ('SCHEDULED', 'RUNNING')"
+_ACTIVE = "status = 'RUNNING'"
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,12 @@ class Request:
     description: str | None = None
     reference: str | None = None
     resumed_from: int | None = None
+    # With any, only these loads of the plan run.
+    only: tuple[str, ...] = ()
+
+    def repeated(self) -> str:
+        kept = {"params": dict(self.options.params), "full": self.options.full, "select": self.select}
+        return json.dumps(kept | {"only": self.only}, sort_keys=True)
 
 
 class Executions:
@@ -66,21 +72,17 @@ class Executions:
     def start(
         self, plan: str, trigger: Trigger, owner: str, tick: datetime | None = None, request: Request | None = None
     ) -> int:
-        """Retries in a row share one execution, so that a target that is down for a week leaves two."""
         self.close_orphans("plan = ?", plan)
         with self._database.transaction():
-            if trigger == "RETRY" and (reopened := self._reopen(plan, owner)):
-                return reopened
             now, request = self._now(), request or Request()
             options = request.options
-            repeated = json.dumps({"params": dict(options.params), "full": options.full, "select": request.select})
             created = self._database.rows(
                 'INSERT INTO execution (plan, status, "trigger", owner, scheduled_time, created_time, start_time, '
                 "heartbeat_time, resumed_from, description, reference, load_time, effective_time, options) "
                 "VALUES (?, 'RUNNING', ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING id",
                 *(plan, trigger, owner, tick, now, now, now, request.resumed_from),
                 *(storable(request.description), storable(request.reference)),
-                *(options.load_time, options.effective_time, repeated),
+                *(options.load_time, options.effective_time, request.repeated()),
             )
             if not created:
                 for row in self._database.rows("SELECT id FROM execution WHERE resumed_from = ?", request.resumed_from):
@@ -90,6 +92,16 @@ class Executions:
                     )
                 raise self.refusal(plan)
             return int(created[0]["id"])
+
+    def start_queued(self, id: int, plan: str, owner: str, options: RunOptions) -> int:
+        if not self._database.change(
+            "UPDATE execution SET status = 'RUNNING', owner = ?, start_time = coalesce(start_time, ?), "
+            "heartbeat_time = ?, load_time = ?, effective_time = ? WHERE id = ? AND status = 'SCHEDULED' "
+            f"AND NOT EXISTS (SELECT 1 FROM execution WHERE {_ACTIVE} AND plan = ?)",
+            *(owner, self._now(), self._now(), options.load_time, options.effective_time, id, plan),
+        ):
+            raise PlanActiveError(f"Execution {id} cannot start now.")
+        return id
 
     def finish(self, id: int, owner: str, status: Status, error: str | None = None) -> None:
         with self._database.transaction():
@@ -101,8 +113,20 @@ class Executions:
                 self._steps.close_unfinished(id, "CANCELED" if status == "CANCELED" else "ERROR", error)
 
     def cancel(self, id: int) -> bool:
-        """Ask its owner to stop it. False if it has ended."""
-        return bool(self._database.change(f"UPDATE execution SET is_canceled = TRUE WHERE id = ? AND {_ACTIVE}", id))
+        """Take it out of the queue, or ask its owner to stop it. False if it has ended."""
+        return bool(
+            self._database.change(
+                "UPDATE execution SET is_canceled = TRUE, status = 'CANCELED', end_time = ? "
+                "WHERE id = ? AND status = 'SCHEDULED'",
+                *(self._now(), id),
+            )
+            or self._database.change(f"UPDATE execution SET is_canceled = TRUE WHERE id = ? AND {_ACTIVE}", id)
+        )
+
+    def running_trigger(self, id: int) -> Trigger | None:
+        """None if it has been closed."""
+        rows = self._database.rows(f'SELECT "trigger" FROM execution WHERE id = ? AND {_ACTIVE}', id)
+        return rows[0]["trigger"] if rows else None
 
     def is_called_off(self, id: int) -> bool:
         return not self._database.rows(f"SELECT id FROM execution WHERE id = ? AND {_ACTIVE} AND NOT is_canceled", id)
@@ -126,20 +150,26 @@ class Executions:
         return [(row["id"], row["plan"]) for row in rows]
 
     def last_of_plan(self, plan: str) -> int | None:
-        last: int | None = self._database.rows("SELECT max(id) AS id FROM execution WHERE plan = ?", plan)[0]["id"]
+        """The one that is running, although newer ones may wait in the queue."""
+        sql = f"SELECT coalesce((SELECT id FROM execution WHERE {_ACTIVE} AND plan = ?), max(id)) AS id FROM execution"
+        last: int | None = self._database.rows(f"{sql} WHERE plan = ?", plan, plan)[0]["id"]
         return last
 
     def request(self, id: int) -> Request:
         [row] = self._database.rows(f"SELECT {_COLUMNS} FROM execution WHERE id = ?", id)
         kept = json.loads(row["options"])
         options = RunOptions(kept["full"], kept["params"], row["load_time"], row["effective_time"])
-        return Request(options, tuple(kept["select"]), row["description"], row["reference"], row["resumed_from"])
+        said = row["description"], row["reference"], row["resumed_from"]
+        return Request(options, tuple(kept["select"]), *said, tuple(kept["only"]))
 
     def close_orphans(self, condition: str = "TRUE", *values: object) -> None:
         for row in self._database.rows(f"SELECT id, owner FROM execution WHERE {_ACTIVE} AND {condition}", *values):
             if row["owner"] and not self._owners.alive(row["owner"]):
                 error = f"Interrupted: {describe_owner(row['owner'])} left it unfinished. Resume it, or run it again."
-                self.finish(row["id"], row["owner"], "ERROR", error)
+                with self._database.transaction():
+                    mark = f"UPDATE execution SET is_interrupted = NOT is_canceled WHERE id = ? AND owner = ? AND {_ACTIVE}"
+                    self._database.change(mark, row["id"], row["owner"])
+                    self.finish(row["id"], row["owner"], "ERROR", error)
 
     def get(self, id: int) -> Execution | None:
         rows = self._database.rows(f"SELECT {_COLUMNS} FROM execution WHERE id = ?", id)
@@ -164,15 +194,6 @@ class Executions:
         sql = f"SELECT {_COLUMNS} FROM execution WHERE id IN (SELECT max(id) FROM execution GROUP BY plan)"
         return {row["plan"]: _execution(row, []) for row in self._database.rows(sql)}
 
-    def _reopen(self, plan: str, owner: str) -> int | None:
-        rows = self._database.rows(
-            "UPDATE execution SET status = 'RUNNING', owner = ?, heartbeat_time = ?, error = NULL, end_time = NULL "
-            "WHERE id = ? AND plan = ? AND status IN ('ERROR', 'TIMEOUT') AND \"trigger\" = 'RETRY' "
-            "AND NOT is_canceled RETURNING id",
-            *(owner, self._now(), next((latest.id for latest in self.newest(plan, 1)), None), plan),
-        )
-        return rows[0]["id"] if rows else None
-
     def refusal(self, plan: str) -> PlanActiveError:
         for row in self._database.rows(f"SELECT * FROM execution WHERE {_ACTIVE} AND plan = ?", plan):
             return PlanActiveError(
@@ -180,6 +201,8 @@ class Executions:
                 f"{row['created_time']:%Y-%m-%d %H:%M:%S} UTC. Watch it with `loadbay logs {row['id']} --follow`, "
                 f"end it with `loadbay stop {row['id']}`, or run after it with --wait."
             )
+        for row in self._database.rows("SELECT id FROM execution WHERE status = 'SCHEDULED' AND plan = ?", plan):
+            return PlanActiveError(f'"{plan}" waits in the queue. Take it out with `loadbay stop {row["id"]}`.')
         return PlanActiveError(f'"{plan}" has already run for this tick of its schedule.')
 
 

@@ -13,6 +13,7 @@ _KEPT = """
 WITH RECURSIVE resumable (id) AS (
     SELECT max(id) FROM execution GROUP BY plan
     UNION SELECT id FROM execution WHERE status IN ('SCHEDULED', 'RUNNING')
+    UNION SELECT id FROM execution WHERE retry_time IS NOT NULL
     UNION SELECT resumed_from FROM execution JOIN resumable USING (id)
 )
 SELECT id FROM resumable UNION SELECT execution_id FROM load_state UNION SELECT success_execution_id FROM load_state

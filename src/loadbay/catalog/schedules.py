@@ -7,7 +7,8 @@ from typing import Literal
 
 from loadbay.catalog.database import Database, storable
 
-TickOutcome = Literal["QUEUED", "SKIPPED", "MISSED"]
+# CHECKED: a drop folder was looked at, and no run was needed or possible.
+TickOutcome = Literal["QUEUED", "CHECKED", "SKIPPED", "MISSED"]
 
 
 @dataclass(frozen=True)
@@ -75,8 +76,11 @@ class Schedules:
     def set_next(self, plan: str, tick: datetime | None) -> None:
         self._database.change("UPDATE schedule SET next_time = ? WHERE plan = ?", tick, plan)
 
-    def set_failures(self, plan: str, failures: int) -> None:
-        self._database.change("UPDATE schedule SET failures = ? WHERE plan = ?", failures, plan)
+    def count_failure(self, plan: str) -> int:
+        [row] = self._database.rows(
+            "UPDATE schedule SET failures = failures + 1 WHERE plan = ? RETURNING failures", plan
+        )
+        return int(row["failures"])
 
     def record(self, plan: str, ticks: Ticks) -> None:
         if not self._database.change(

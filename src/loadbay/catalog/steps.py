@@ -3,6 +3,8 @@
 A retry is WAITING again, as the next attempt.
 """
 
+import json
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from datetime import datetime
@@ -42,6 +44,7 @@ class Attempt:
 
 
 _COLUMNS = ", ".join(field.name for field in fields(Step))
+_CHAIN = "WITH RECURSIVE chain (id) AS (SELECT ? UNION SELECT resumed_from FROM execution JOIN chain USING (id))"
 
 
 class Steps:
@@ -99,11 +102,11 @@ class Steps:
 
     def finish(self, attempt: Attempt, status: StepStatus, result: StepResult) -> None:
         finished = self._database.rows(
-            "UPDATE execution_step SET status = ?, error = ?, message = ?, end_time = ?, "
+            "UPDATE execution_step SET status = ?, error = ?, message = ?, end_time = ?, is_idle = ?, is_in_doubt = FALSE, "
             "rows_inserted = rows_inserted + ?, rows_updated = rows_updated + ?, "
             "rows_deleted = rows_deleted + ?, rows_rejected = rows_rejected + ?, rows_warned = rows_warned + ? "
             "WHERE execution_id = ? AND name = ? AND attempt = ? AND status = 'RUNNING' RETURNING load",
-            *(status, storable(result.error), storable(result.message), self._now()),
+            *(status, storable(result.error), storable(result.message), self._now(), result.is_idle and status == "OK"),
             *(result.rows_inserted, result.rows_updated, result.rows_deleted, result.rows_rejected),
             *(result.rows_warned, attempt.execution_id, attempt.step, attempt.number),
         )
@@ -149,8 +152,8 @@ class Steps:
     def succeeded(self, execution_id: int) -> frozenset[str]:
         """The steps that did, in the execution or in those that it resumes."""
         rows = self._database.rows(
-            "WITH RECURSIVE chain (id) AS (SELECT ? UNION SELECT resumed_from FROM execution JOIN chain USING (id)) "
-            "SELECT name FROM execution_step WHERE status = 'OK' AND execution_id IN (SELECT id FROM chain)",
+            f"{_CHAIN} SELECT name FROM execution_step WHERE status = 'OK' AND execution_id IN (SELECT id FROM chain)",
             execution_id,
         )
-        return frozenset(row["name"] for row in rows)
+        idle = self._database.rows(f"{_CHAIN} SELECT idle_steps FROM execution JOIN chain USING (id)", execution_id)
+        return frozenset(row["name"] for row in rows).union(*(json.loads(row["idle_steps"] or "[]") for row in idle))

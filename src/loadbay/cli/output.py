@@ -7,7 +7,7 @@ import math
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, is_dataclass
+from dataclasses import fields, is_dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
 from itertools import chain, islice
@@ -73,7 +73,7 @@ def say_csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 def plain(value: Any) -> Any:
     """In values that JSON holds exactly. A decimal is text, because most readers make a float of a number."""
     if is_dataclass(value) and not isinstance(value, type):
-        return plain(asdict(value))
+        return {field.name: plain(getattr(value, field.name)) for field in fields(value)}
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -109,6 +109,8 @@ def local_time(moment: datetime | None) -> str | None:
 
 
 def _cell(value: object) -> str:
+    if type(value) is int:
+        return str(value)
     shown = plain(value)
     return printable(shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False)).replace("\n", "\\n")
 

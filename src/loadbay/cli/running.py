@@ -31,6 +31,8 @@ def run(
     description: Annotated[str | None, typer.Option(metavar="TEXT", help="Why it is run, for the record.")] = None,
     reference: Annotated[str | None, typer.Option(metavar="TEXT", help="Its id in another system.")] = None,
     wait: Annotated[bool, typer.Option("--wait", help="If the plan is active, run after that has ended.")] = False,
+    queue: Annotated[bool, typer.Option("--queue", help="Leave the run to `serve`, and return at once.")] = False,
+    retry: Annotated[bool, typer.Option("--retry", help="With --queue: apply the schedule's retry.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")] = False,
     threads: Threads = None,
     full: Annotated[bool, typer.Option("--full", help="Load everything again. Needs a name.")] = False,
@@ -54,6 +56,11 @@ def run(
     if dry_run:
         _dry_run(context, plan, asked, as_json)
         return
+    if queue:
+        _queue(context, plan, asked | {"retry": retry}, as_json)
+        return
+    if retry:
+        raise DefinitionError("Only `serve` retries, so --retry needs --queue.")
     cancel = cancel_on_signal()
     from loadbay.operations.run import run
 
@@ -120,6 +127,13 @@ def _conclude(execution: "Execution", as_json: bool) -> None:
     if not as_json and any(step.status != "OK" for step in execution.steps):
         say(f"To run what did not succeed: loadbay resume {execution.id}")
     raise typer.Exit({"OK": 0, "CANCELED": 4}.get(execution.status, 1))
+
+
+def _queue(context: typer.Context, plan: str | None, asked: dict[str, Any], as_json: bool) -> None:
+    from loadbay.operations.run import queue
+
+    execution = queue(project_of(context), plan, **asked)
+    say_json(execution) if as_json else say(f"Execution {execution.id} is in the queue, for `loadbay serve` to run.")
 
 
 def _dry_run(context: typer.Context, plan: str | None, asked: dict[str, Any], as_json: bool) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from loadbay.core.environment import Environment
@@ -15,6 +15,12 @@ class Audience:
 
     def log(self, step: str, level: Level, message: str) -> None:
         logging.getLogger("loadbay").log(getattr(logging, level.upper()), "%s: %s", step, redact(message))
+
+    def started(self, step: str) -> None:
+        pass
+
+    def tally(self, counts: Mapping[str, int]) -> None:
+        """How many steps of the execution have each status."""
 
     def progress(self, step: str, rows: int, share: float | None) -> None:
         pass

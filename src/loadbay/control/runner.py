@@ -1,27 +1,25 @@
-"""The coordinator of one execution. It alone writes the state of the steps."""
+"""Runs one execution. A worker that ends a step takes the next itself, while the caller's thread keeps watch."""
 
 import threading
 import time
-from collections import Counter
-from collections.abc import Collection
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NoReturn
 
 from loadbay import loads
 from loadbay.catalog import Catalog
-from loadbay.catalog.executions import Status, Trigger
-from loadbay.catalog.steps import Attempt, StepStatus
-from loadbay.control.attempts import Ending, Work, context_of, perform, summary
+from loadbay.catalog.executions import HEARTBEAT_SECONDS, Request
+from loadbay.control.agenda import Agenda, Task
+from loadbay.control.attempts import Ending, context_of, failure_of, last_words, perform, timed_out
 from loadbay.control.audience import Audience
-from loadbay.control.plans import Plan
-from loadbay.core.steps import StepContext
+from loadbay.control.plans import Expansion, Plan
+from loadbay.control.spares import KEPT_SECONDS, Spares
+from loadbay.control.turns import limits_of, turn_on
+from loadbay.core.steps import StepContext, StepResult, StepSpec
 
-# How soon a cancel or a freed load is noticed. The end of a step is noticed at once.
+# How soon a cancel, a timeout or a freed load is noticed. The end of a step is noticed at once.
 POLL_SECONDS = 0.05
+_WITHHELD = "It was cut off, and may not be safe to repeat. See what it did, and then use `loadbay resume`."
 
 
 @dataclass(frozen=True)
@@ -31,13 +29,11 @@ class Outcome:
     finished: bool
 
 
-@dataclass(eq=False)
-class _Step:
-    load: str
-    attempt: Attempt
-    work: Work
+@dataclass
+class _Running:
     context: StepContext
-    held_up_by: int | None = None
+    deadline: float
+    is_late: bool = False
 
 
 def execute(
@@ -45,119 +41,210 @@ def execute(
     catalog: Catalog,
     audience: Audience,
     cancel: threading.Event,
-    trigger: Trigger = "MANUAL",
-    tick: datetime | None = None,
+    request: Request = Request(),  # noqa: B008 (it is frozen)
+    queued: int | None = None,
 ) -> Outcome:
+    """With `queued`, run that execution of the queue in place of a new one."""
+    edges, options = plan.edges(), plan.options
+    load_time = options.load_time or catalog.now()
+    options = replace(options, load_time=load_time, effective_time=options.effective_time or load_time)
+    request = replace(request, options=options, select=plan.select)
     # Each execution has an owner of its own, so one that ends unrecorded is an orphan even if the process lives on.
     with catalog.owners.hold() as owner:
-        execution_id = catalog.executions.start(plan.name, trigger, owner, tick)
-        run = _Run(execution_id, plan, catalog, audience)
+        with catalog.database.transaction():
+            if queued:
+                id = catalog.executions.start_queued(queued, plan.name, owner, options)
+            else:
+                id = catalog.executions.start(plan.name, "MANUAL", owner, request=request)
+            plan = replace(plan, options=options)
+            agenda = Agenda(id, plan, edges, catalog)
         try:
-            run.to_end(cancel)
+            _Run(id, plan, agenda, catalog, audience).to_end(cancel)
         except KeyboardInterrupt:
-            catalog.executions.finish(execution_id, owner, "CANCELED")
+            catalog.executions.finish(id, owner, "CANCELED")
             raise
-        statuses = [ending.status for ending in run.endings] + ["CANCELED" for _ in run.waiting]
-        catalog.executions.finish(execution_id, owner, *verdict(statuses))
-    return Outcome(execution_id, not run.waiting and all(ending.finished for ending in run.endings))
-
-
-def verdict(statuses: Collection[StepStatus]) -> tuple[Status, str | None]:
-    counts = Counter(statuses)
-    if counts["CANCELED"]:
-        return "CANCELED", None
-    if errors := counts["ERROR"]:
-        return "ERROR", f"Finished with {errors} error{'' if errors == 1 else 's'}."
-    return "OK", None
+        status, error = agenda.verdict()
+        with catalog.database.transaction():
+            if trigger := catalog.executions.running_trigger(id):
+                if status == "OK" and plan.name not in plan.loads and not plan.select:
+                    catalog.milestones.succeeded(plan.name, id)
+                if trigger != "MANUAL":
+                    catalog.steps.drop_idle(id, may_be_resumed=status != "OK")
+            catalog.executions.finish(id, owner, status, error)
+    return Outcome(id, status != "CANCELED" and not agenda.is_cut_short)
 
 
 class _Run:
-    def __init__(self, execution_id: int, plan: Plan, catalog: Catalog, audience: Audience) -> None:
-        self._id = execution_id
-        self._plan = plan
-        self._catalog = catalog
-        self._audience = audience
-        self._running: dict[Future[Ending], _Step] = {}
-        self._steps_left: Counter[str] = Counter()
-        self.waiting: list[_Step] = []
-        self.endings: list[Ending] = []
+    def __init__(self, id: int, plan: Plan, agenda: Agenda, catalog: Catalog, audience: Audience) -> None:
+        self._id, self._plan, self._agenda, self._catalog, self._audience = id, plan, agenda, catalog, audience
+        # Guards the agenda and `_running`.
+        self._turn = threading.Condition(threading.Lock())
+        self._running: dict[Task, _Running] = {}
+        self._spares = Spares()
+        self._workers = 0
+        self._ended = threading.Event()
+        self._broken: BaseException | None = None
+        self._told: set[tuple[str, int | None]] = set()
+        self._watched = self._beaten = time.monotonic()
 
     def to_end(self, cancel: threading.Event) -> None:
-        for load in self._plan.loads:
-            self._expand(load)
-        with ThreadPoolExecutor(self._plan.threads, "step") as threads:
+        if cancel.is_set():
+            return
+        with self._turn:
+            self._hire()
+        while True:
             try:
-                while (self.waiting or self._running) and not cancel.is_set():
-                    self._start_ready(threads)
-                    self._collect()
-            finally:
-                self._cancel_running()
+                if self._ended.wait(POLL_SECONDS):
+                    break
+                self._interrupt(halt=cancel.is_set() or self._broken is not None)
+                self._watch()
+            # Steps are stopped first, also for Ctrl-C in a program that calls the Python API.
+            except BaseException as error:
+                self._broken = self._broken or error
+        self._spares.close()
+        if self._broken is not None:
+            raise self._broken
 
-    def _expand(self, load: str) -> None:
-        works: dict[str, Work]
-        try:
-            works = {spec.name: partial(loads.kind_of(spec.kind).run, spec) for spec in self._plan.steps_of(load)}
-        except Exception as error:
-            works = {load: partial(_fail, error)}
-        with self._catalog.database.transaction():
-            for name, work in works.items():
-                attempt = self._catalog.steps.add(self._id, name, load, position=len(self.waiting))
-                self._catalog.logs.thin(attempt)
-                context = context_of(attempt, load, self._plan.environment, self._catalog, self._audience)
-                self.waiting.append(_Step(load, attempt, work, context))
-        self._steps_left[load] = len(works)
-
-    def _start_ready(self, threads: ThreadPoolExecutor) -> None:
-        place = 0
-        while place < len(self.waiting) and len(self._running) < self._plan.threads:
-            if self._claim(self.waiting[place]):
-                step = self.waiting.pop(place)
-                self._catalog.steps.start(step.attempt)
-                self._running[threads.submit(perform, step.work, step.context)] = step
-            else:
-                place += 1
-
-    def _claim(self, step: _Step) -> bool:
-        holder = self._catalog.steps.claim(self._id, step.load)
-        if holder == self._id:
-            return True
-        if holder != step.held_up_by:
-            step.held_up_by = holder
-            step.context.log("info", f"Waiting for execution {holder}, which is running this load.")
-        self._catalog.executions.close_orphans("id = ?", holder)
-        return False
-
-    def _collect(self) -> None:
-        if not self._running:
-            time.sleep(POLL_SECONDS)
-        for future in wait(self._running, POLL_SECONDS, FIRST_COMPLETED).done:
-            self._record(self._running.pop(future), future.result())
-
-    def _cancel_running(self) -> None:
-        running = set(self._running)
-        while running:
-            for future in running:
+    def _interrupt(self, *, halt: bool) -> None:
+        with self._turn:
+            self._agenda.is_halted |= halt
+            if halt := self._agenda.is_halted:
+                self._turn.notify_all()
+            running = list(self._running.values())
+        for step in running:
+            step.is_late |= not halt and time.monotonic() >= step.deadline
+            if halt or step.is_late:
                 # Interrupting fails when the step has just closed its connection, and is repeated anyway.
                 with suppress(Exception):
-                    self._running[future].context.cancel()
-            running = wait(running, POLL_SECONDS).not_done
-        while self._running:
-            self._collect()
+                    step.context.cancel()
 
-    def _record(self, step: _Step, ending: Ending) -> None:
-        self.endings.append(ending)
-        self._audience.ended(step.attempt.step)
-        if ending.status == "CANCELED":
-            step.context.log("warning", "Canceled.")
-        elif ending.result.error is not None:
-            step.context.log("error", ending.result.error)
+    def _watch(self) -> None:
+        executions, now = self._catalog.executions, time.monotonic()
+        if executions.is_called_off(self._id):
+            self._interrupt(halt=True)
+        self._watched = now
+        if now - self._beaten >= HEARTBEAT_SECONDS:
+            self._beaten = now
+            executions.beat(self._id)
+        self._spares.close(older_than=KEPT_SECONDS)
+        with self._turn:
+            held, self._agenda.held = self._agenda.held, []
+            counts: dict[str, int] = {status: count for status, count in self._agenda.counts.items() if count}
+        self._audience.tally(counts)
+        for task in held:
+            if (task.load.name, task.held_by) not in self._told:
+                self._told.add((task.load.name, task.held_by))
+                self._context(task).log("info", f"Waiting for execution {task.held_by}, which is running this load.")
+            executions.close_orphans("id = ?", task.held_by)
+        if held:
+            with self._turn:
+                self._agenda.offer(held)
+                self._turn.notify()
+
+    def _is_superseded(self) -> bool:
+        """A process that was frozen may have lost its execution, and its steps wake before its watch does."""
+        return time.monotonic() - self._watched > HEARTBEAT_SECONDS and self._catalog.executions.is_called_off(self._id)
+
+    def _hire(self) -> None:
+        threading.Thread(target=self._work, name=f"step_{self._workers}").start()
+        self._workers += 1
+
+    def _work(self) -> None:
+        try:
+            done = None
+            while turn := self._exchange(done):
+                done = turn[0], self._do(*turn)
+        except BaseException as error:
+            self._broken = self._broken or error
+            self._interrupt(halt=True)
+        finally:
+            with self._turn:
+                self._workers -= 1
+                self._turn.notify_all()
+                if not self._workers:
+                    self._ended.set()
+
+    def _exchange(self, done: tuple[Task, Ending | Expansion] | None) -> tuple[Task, _Running] | None:
+        """Record what was done and start what is next in one commit, which is most of the cost of a small step."""
+        agenda = self._agenda
+        with self._turn:
+            with self._catalog.database.transaction():
+                if done is not None:
+                    self._record(*done)
+                task = agenda.start_next()
+            while task is None:
+                if agenda.is_over:
+                    return None
+                self._turn.wait()
+                if agenda.has_ready:
+                    with self._catalog.database.transaction():
+                        task = agenda.start_next()
+            if agenda.has_ready:
+                self._turn.notify()
+                if len(self._running) + 1 == self._workers < self._plan.threads:
+                    self._hire()
+            timeout = self._plan.loads[task.load.name].timeout
+            deadline = time.monotonic() + timeout.total_seconds() if timeout else float("inf")
+            self._running[task] = _Running(self._context(task), deadline)
+            return task, self._running[task]
+
+    def _record(self, task: Task, outcome: Ending | Expansion) -> None:
+        del self._running[task]
+        if task.load.running == 1:
+            self._spares.leave(task.load.connections, task.load.sessions)
+        if isinstance(outcome, Expansion):
+            self._agenda.unfold(task, outcome)
         else:
-            step.context.log("info", summary(ending.result))
-        self._catalog.steps.finish(step.attempt, ending.status, ending.result)
-        self._steps_left[step.load] -= 1
-        if not self._steps_left[step.load]:
-            self._catalog.steps.release(self._id, step.load)
+            self._agenda.end(task, outcome)
 
+    def _context(self, task: Task) -> StepContext:
+        context = context_of(task.attempt, task.load.name, self._plan.environment, self._catalog, self._audience)
+        context.sessions, context.is_superseded = task.load.sessions, self._is_superseded
+        return context
 
-def _fail(error: Exception, _: StepContext) -> NoReturn:
-    raise error
+    def _do(self, task: Task, step: _Running) -> Ending | Expansion:
+        name = task.attempt.step
+        self._audience.started(name)
+        try:
+            outcome = self._attempt(task, step.context)
+        # A library's panic or `sys.exit` is not an Exception, and no signal is raised on this thread.
+        except BaseException as error:
+            outcome = failure_of(error, step.context)
+        self._audience.ended(name)
+        if isinstance(outcome, Ending):
+            if outcome.status == "CANCELED" and step.is_late:
+                outcome = timed_out(outcome, self._plan.loads[task.load.name])
+            self._audience.log(name, *last_words(outcome))
+        return outcome
+
+    def _attempt(self, task: Task, context: StepContext) -> Ending | Expansion:
+        load, spec = task.load, task.spec
+        if spec is None:
+            expansion = self._plan.expand(load.name)
+            context.check_canceled()
+            load.connections = frozenset(name for each in expansion.steps.values() for name in each.connections)
+            if not expansion.steps and self._plan.selects(load.name):
+                return Ending("OK", StepResult(message="Nothing to do."), finished=True)
+            if list(expansion.steps) != [load.name]:
+                with self._turn:
+                    self._agenda.check_names(task, expansion)
+                return expansion
+            spec = expansion.steps[load.name]
+        if spec.name in self._plan.withheld:
+            return Ending("ERROR", StepResult(error=_WITHHELD), finished=True)
+        if not (limits := limits_of(spec, self._plan.environment)):
+            return self._perform(task, spec, context)
+        # A connection that stayed open between steps would count against the server's limit, and not against ours.
+        context.sessions = None
+        step, asked = self._running[task], time.monotonic()
+        deadline, step.deadline = step.deadline, float("inf")
+        with turn_on(limits, self._id, self._catalog, context):
+            step.deadline = deadline + time.monotonic() - asked
+            return self._perform(task, spec, context)
+
+    def _perform(self, task: Task, spec: StepSpec, context: StepContext) -> Ending:
+        self._spares.hand_over(task.load.connections, task.load.sessions)
+        context.check_canceled()
+        if not spec.is_repeatable:
+            self._catalog.steps.put_in_doubt(task.attempt)
+        return perform(partial(loads.kind_of(spec.kind).run, spec), context)

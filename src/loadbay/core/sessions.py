@@ -3,6 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Hashable
+from contextlib import ExitStack
 from typing import Any
 
 
@@ -21,9 +22,18 @@ class Sessions:
         with self._lock:
             self._idle[key].append(session)
 
+    def take_over(self, other: "Sessions") -> None:
+        for key, sessions in other._drain().items():
+            for session in sessions:
+                self.give_back(key, session)
+
     def close(self) -> None:
+        with ExitStack() as closing:
+            for sessions in self._drain().values():
+                for session in sessions:
+                    closing.callback(session.close)
+
+    def _drain(self) -> dict[Hashable, list[Any]]:
         with self._lock:
             idle, self._idle = self._idle, defaultdict(list)
-        for sessions in idle.values():
-            for session in sessions:
-                session.close()
+        return idle

@@ -61,6 +61,8 @@ class StepResult:
     error: str | None = None
     # Whether it left work that another try may do, even if nothing new has come.
     is_unfinished: bool = False
+    # A table's step that found nothing. A scheduled execution keeps neither its row nor its log.
+    is_idle: bool = False
     # Whether a file was loaded, even one without rows.
     is_delivery: bool = False
     # The columns that were added to or changed in tables that existed, in words.

@@ -204,6 +204,10 @@ class FilesLoad(Load):
             raise mistake
         return self
 
+    @property
+    def shares_tables(self) -> bool:
+        return self.mode != "replace"
+
     def uris(self) -> dict[tuple[str, ...], DataUri]:
         """Return every data URI in the load, by the keys that lead to it."""
         texts: dict[tuple[str, ...], str] = {("from",): self.source, ("to",): self.to}

@@ -27,6 +27,8 @@ KINDS: dict[str, type[Load]] = {
     "transform": TransformLoad,
 }
 
+MAX_EXECUTIONS = 1024
+
 _SECTIONS = ("alerts", "connections", "loads", "plans")
 _NAME = re.compile(r"\w[\w.-]{0,199}")
 _SYSTEM_KEYS = {
@@ -73,6 +75,8 @@ class ConnectionSettings(Record):
     url: Text = Field(repr=False)
     # How long a step waits for a lock that someone else holds.
     lock_wait: Duration | None = None
+    # How many steps may use it at once, across all executions.
+    max_connections: Annotated[int, Field(ge=1, le=10_000)] | None = None
     # How long a remote folder's server may stay silent.
     timeout: Duration | None = None
     password: Text | None = Field(default=None, repr=False)
@@ -112,6 +116,8 @@ class ConnectionSettings(Record):
 
 class ProjectDefinition(Record):
     name: Text = "default"
+    # How many executions of the queue run at once.
+    max_executions: Annotated[int, Field(ge=1, le=MAX_EXECUTIONS)] = 32
     # Of history, logs and rejects.
     retention: Duration = Field(default_factory=lambda: timedelta(days=90))
     alerts: list[Destination] = Field(default_factory=list, max_length=100)
@@ -148,7 +154,9 @@ class ProjectDefinition(Record):
                 yield Mistake(("plans", name), "A load has this name too. Rename one of them.")
             yield from (Mistake(("plans", name, *each.keys), each.message) for each in plan.mistakes(loads))
         schedules = {name: load.schedule for name, load in loads.items()}
-        for name, each in input_mistakes(schedules | {name: plan.schedule for name, plan in self.plans.items()}):
+        schedules |= {name: plan.schedule for name, plan in self.plans.items()}
+        members = {name: plan.choose(loads) for name, plan in self.plans.items() if plan.schedule}
+        for name, each in input_mistakes(schedules, members):
             yield Mistake(("plans" if name in self.plans else "loads", name, *each.keys), each.message)
 
     def connection_mistakes(self, load: Load) -> list[Mistake]:

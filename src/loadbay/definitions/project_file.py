@@ -1,6 +1,8 @@
 """Reads `loadbay.yaml`."""
 
+from collections.abc import Mapping
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ from loadbay.core.errors import DefinitionError
 from loadbay.definitions.defaults import own_mistakes, traced, with_defaults
 from loadbay.definitions.problems import Mistake, mistakes_in
 from loadbay.definitions.project import KINDS, ConnectionSettings, ProjectDefinition, parse_load
+from loadbay.definitions.records import Load
 
 FILE_NAMES = ("loadbay.yaml", "loadbay.yml")
 MAX_BYTES = 16 * 2**20
@@ -24,12 +27,13 @@ def find_project_file(root: Path) -> Path | None:
     return found[0] if found else None
 
 
-def read_project(root: Path) -> ProjectDefinition:
+def read_project(root: Path, stated: Mapping[str, Load] | None = None) -> ProjectDefinition:
     path = find_project_file(root)
-    return ProjectDefinition() if path is None else parse_project(_read_text(path), path.name)
+    return ProjectDefinition() if path is None else parse_project(_read_text(path), path.name, stated)
 
 
-def parse_project(text: str, origin: str) -> ProjectDefinition:
+def parse_project(text: str, origin: str, stated: Mapping[str, Load] | None = None) -> ProjectDefinition:
+    """With `stated`, the loads that statements have made, the names in `needs` and `plans` are checked too."""
     from loadbay.definitions.yaml_tree import YamlProblem, YamlTree
 
     try:
@@ -42,6 +46,8 @@ def parse_project(text: str, origin: str) -> ProjectDefinition:
     except ValidationError as error:
         project = _valid_part(document)
         mistakes += mistakes_in(error, ProjectDefinition)
+    else:
+        mistakes += islice(project.name_mistakes(stated), MAX_LISTED) if stated is not None else ()
     mistakes += [
         Mistake(("loads", name, *mistake.keys), mistake.message)
         for name, load in project.loads.items()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from typing import Any, Protocol, runtime_checkable
 
@@ -51,6 +52,16 @@ class Watchable(Protocol):
         """Call `wake`, from any thread, when work may have come. Events can be missed, so poll as well."""
 
 
+@runtime_checkable
+class RefusesFull(Protocol):
+    """A kind that cannot always load everything again."""
+
+    def check_full(self, load: Any, environment: Environment) -> None:
+        """Raise a `DefinitionError` if doing so would lose rows. Changes nothing."""
+
+
+@cache
 def kind_of(name: str) -> Kind:
-    kind: Kind = import_module(f"loadbay.loads.{name}").KIND
+    """Return the kind, with the running of its loads' tests added."""
+    kind: Kind = import_module("loadbay.loads.assertions").Tested(import_module(f"loadbay.loads.{name}").KIND)
     return kind

@@ -14,7 +14,9 @@ def history(project: ProjectHandle, name: str | None = None, limit: int = DEFAUL
         executions = catalog.executions.newest(name, limit)
         if name is not None and not executions:
             # A load that has not run has no history, but a misspelt name is a mistake.
-            project.defined(catalog).load(name)
+            defined = project.defined(catalog)
+            if name not in defined.plans:
+                defined.load(name)
         return executions
 
 
@@ -26,8 +28,19 @@ def show(project: ProjectHandle, id_or_name: int | str) -> Execution:
 def find_execution(catalog: Catalog, id_or_name: int | str) -> Execution:
     """A name stands for the newest execution of that plan or load."""
     text = str(id_or_name)
+    return _first(catalog, text, [newest.id for newest in catalog.executions.newest(text, 1)])
+
+
+def find_of_plan(catalog: Catalog, id_or_plan: int | str) -> Execution:
+    """A load's name stands only for its own plan, since acting on another would reach other loads too."""
+    text = str(id_or_plan)
+    last = catalog.executions.last_of_plan(text)
+    return _first(catalog, text, [last] if last else [])
+
+
+def _first(catalog: Catalog, text: str, named: list[int]) -> Execution:
     ids = [int(text)] if text.isdecimal() and len(text) <= _LONGEST_ID else []
-    for id in ids + [newest.id for newest in catalog.executions.newest(text, 1)]:
+    for id in ids + named:
         if execution := catalog.executions.get(id):
             return execution
     raise DefinitionError(f'There is no execution with the id or plan "{text}". `loadbay history` lists them.')

@@ -18,7 +18,9 @@ def logs(
     with project.catalog() as catalog:
         execution = find_execution(catalog, id_or_name)
         names = [known.name for known in execution.steps]
-        if step is not None and step not in names:
+        # A running load may not have expanded into its steps yet.
+        is_to_come = execution.end_time is None and any(f"{step}".startswith(f"{name}.") for name in names)
+        if step is not None and step not in names and not is_to_come:
             raise DefinitionError(f'Execution {execution.id} has no step "{step}". It has: {", ".join(names)}.')
         seen = 0
         while True:

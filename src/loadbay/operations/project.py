@@ -32,6 +32,7 @@ class Defined:
     name: str
     alerts: list["Destination"]
     retention: timedelta
+    max_executions: int
 
     def load(self, name: str) -> "Load":
         if name in self.plans:
@@ -89,7 +90,16 @@ class ProjectHandle:
                 "Rename it in the file, or drop the other with DROP SCHEDULED LOAD."
             )
         environment, loads = file.environment(self.root), {**file.loads, **stated}
-        return Defined(environment, loads, frozenset(file.loads), file.plans, file.name, file.alerts, file.retention)
+        return Defined(
+            environment,
+            loads,
+            frozenset(file.loads),
+            file.plans,
+            file.name,
+            file.alerts,
+            file.retention,
+            file.max_executions,
+        )
 
     def files_load(self, name: str) -> tuple[Environment, "FilesLoad"]:
         from loadbay.definitions.files import FilesLoad

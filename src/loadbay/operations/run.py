@@ -62,6 +62,19 @@ def run(
                 _wait_for_turn(plan.name, catalog, audience, cancel)
 
 
+def queue(project: ProjectHandle, name: str | None = None, *, retry: bool = False, **keys: Any) -> Execution:
+    """Leave the run to `serve`. With `retry`, the schedule's `retry` applies to it."""
+    asked = Asked(**keys)
+    if asked.wait or asked.threads:
+        raise DefinitionError("A queued run waits its turn and has the plan's threads. Leave out --wait and --threads.")
+    _, plan = _plan(project, name, asked)
+    if asked.full:
+        _refuse_lossy_full(plan)
+    with project.catalog(create=True) as catalog:
+        request = Request(plan.options, plan.select, asked.description, asked.reference)
+        return find_execution(catalog, catalog.queue.ask(plan.name, request, wants_retry=retry))
+
+
 def resume(
     project: ProjectHandle,
     id_or_plan: int | str | None = None,
@@ -118,7 +131,7 @@ def dry_run(project: ProjectHandle, name: str | None = None, **keys: Any) -> dic
             steps.append({"name": load, "load": load, "error": describe_error(error)})
             continue
         for step, spec in expansion.steps.items():
-            waits = {"waits_for": before} if (before := [*needs, *expansion.edges[step]]) else {}
+            waits: dict[str, Any] = {"waits_for": before} if (before := [*needs, *expansion.edges[step]]) else {}
             steps.append({"name": step, "load": load, **waits, **_explain(spec, plan)})
     if not steps and plan.select:
         raise DefinitionError(plan.nothing_selected)

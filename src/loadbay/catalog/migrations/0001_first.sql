@@ -33,13 +33,25 @@ CREATE TABLE execution (
     -- Anyone may set it. The owner then stops the execution.
     is_canceled BOOLEAN NOT NULL DEFAULT FALSE,
     heartbeat_time TEXT,
+    -- Its process ended while it ran.
+    is_interrupted BOOLEAN NOT NULL DEFAULT FALSE,
+    -- It went through the queue, and no scheduler has yet decided what follows its end.
+    needs_review BOOLEAN NOT NULL DEFAULT FALSE,
+    wants_retry BOOLEAN NOT NULL DEFAULT FALSE,
+    retry_time TEXT,
+    -- As JSON, the names of the idle steps whose rows were dropped, if a resume may need them.
+    idle_steps TEXT,
     -- Forbids a running execution that nobody answers for.
     CHECK (status <> 'RUNNING' OR owner IS NOT NULL),
     -- Forbids an end without a result, and a result without an end.
     CHECK ((status IN ('SCHEDULED', 'RUNNING')) = (end_time IS NULL))
 );
--- Forbids two active executions of one plan.
-CREATE UNIQUE INDEX execution_active ON execution (plan) WHERE status IN ('SCHEDULED', 'RUNNING');
+-- Forbids two running executions of one plan.
+CREATE UNIQUE INDEX execution_running ON execution (plan) WHERE status = 'RUNNING';
+CREATE INDEX execution_queue ON execution (id) WHERE status = 'SCHEDULED';
+CREATE UNIQUE INDEX execution_queue_by_plan ON execution (plan, status, id) WHERE status = 'SCHEDULED';
+CREATE INDEX execution_to_review ON execution (needs_review, end_time) WHERE needs_review = TRUE;
+CREATE INDEX execution_to_retry ON execution (retry_time) WHERE retry_time IS NOT NULL;
 -- Forbids two executions for one tick.
 CREATE UNIQUE INDEX execution_tick ON execution (plan, scheduled_time) WHERE scheduled_time IS NOT NULL;
 -- Forbids two resumes of one execution, which would both run what it left.
@@ -66,6 +78,9 @@ CREATE TABLE execution_step (
     rows_deleted BIGINT NOT NULL DEFAULT 0,
     rows_rejected BIGINT NOT NULL DEFAULT 0,
     rows_warned BIGINT NOT NULL DEFAULT 0,
+    -- It is not safe to repeat, and has begun without its end being known.
+    is_in_doubt BOOLEAN NOT NULL DEFAULT FALSE,
+    is_idle BOOLEAN NOT NULL DEFAULT FALSE,
     PRIMARY KEY (execution_id, name),
     -- Forbids a failure without a reason.
     CHECK (status <> 'ERROR' OR error IS NOT NULL)
@@ -149,12 +164,32 @@ CREATE INDEX schedule_by_switch ON schedule (switched);
 CREATE TABLE tick (
     id INTEGER PRIMARY KEY,
     plan TEXT NOT NULL,
-    outcome TEXT NOT NULL CHECK (outcome IN ('QUEUED', 'SKIPPED', 'MISSED')),
+    outcome TEXT NOT NULL CHECK (outcome IN ('QUEUED', 'CHECKED', 'SKIPPED', 'MISSED')),
     count BIGINT NOT NULL,
     first_time TEXT NOT NULL,
     last_time TEXT NOT NULL
 );
 CREATE INDEX tick_by_plan ON tick (plan, id);
+
+CREATE TABLE milestone (
+    name TEXT PRIMARY KEY,
+    success BIGINT NOT NULL DEFAULT 0,
+    success_in BIGINT,
+    start BIGINT NOT NULL DEFAULT 0,
+    start_in BIGINT,
+    consumed BIGINT NOT NULL DEFAULT 0
+);
+CREATE INDEX milestone_by_success ON milestone (success);
+
+CREATE TABLE connection_ticket (
+    id INTEGER PRIMARY KEY,
+    connection TEXT NOT NULL,
+    execution_id BIGINT NOT NULL REFERENCES execution (id) ON DELETE CASCADE
+);
+
+-- Rises whenever a statement makes or drops a load.
+CREATE TABLE definition_revision (revision BIGINT NOT NULL);
+INSERT INTO definition_revision VALUES (0);
 
 -- Retention never removes it, so it names executions without depending on them.
 CREATE TABLE load_state (
