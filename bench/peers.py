@@ -13,7 +13,13 @@ INGESTR = FOLDER / "venv/bin/ingestr"
 MODELLERS = FOLDER / "modellers"
 
 # ingestr 1.1.22 is the newest whose package holds its binary. It reaches DuckDB through a separate library.
-PACKAGES = ["dlt[duckdb,postgres,parquet]==1.31.0", "ingestr==1.1.22", "duckdb==2.0.1", "pyarrow==27.0.0"]
+PACKAGES = [
+    "dlt[duckdb,postgres,parquet]==1.31.0",
+    "ingestr==1.1.22",
+    "dbos==3.9.0",
+    "duckdb==2.0.1",
+    "pyarrow==27.0.0",
+]
 # dbt-core 1.12 downloads a parser from outside the package index while it is installed.
 MODELLER_PACKAGES = ["sqlmesh==0.236.3", "dbt-core==1.11.17", "dbt-duckdb==1.12.0", "duckdb==2.0.1"]
 LIBDUCKDB = "libduckdb=1.5.1"

@@ -1,6 +1,6 @@
 """One module per family. A workload takes the `Bench` and yields rows of the table."""
 
-from bench.workloads import arrival, csv_loads, formats, memory, models
+from bench.workloads import arrival, csv_loads, formats, memory, models, steps
 
 WORKLOADS = {
     "csv-to-duckdb": csv_loads.into_duckdb,
@@ -8,6 +8,8 @@ WORKLOADS = {
     "many-files": csv_loads.many_files,
     "formats": formats.into_duckdb,
     "models": models.on_duckdb,
+    "steps": steps.logged,
+    "start-up": steps.looking,
     "arrival": arrival.latency,
     "memory": memory.into_postgres,
 }

@@ -59,6 +59,10 @@ class Project:
         """`options` are the command's. A load that fails does not raise: see the execution's `status`."""
         return run.run(self._project, plan, **options)
 
+    def queue(self, plan: str | None = None, *, retry: bool = False, **options: Any) -> Execution:
+        """Leave a run to `serve`, and return at once."""
+        return run.queue(self._project, plan, retry=retry, **options)
+
     def dry_run(self, plan: str | None = None, **options: Any) -> dict[str, Any]:
         return run.dry_run(self._project, plan, **options)
 

@@ -1,0 +1,46 @@
+import pytest
+
+from loadbay.control.graph import Frontier, narrowed
+from loadbay.control.lineage import Lineage
+from loadbay.core.errors import DefinitionError
+from loadbay.core.touches import Tables, Touches
+from tests.fake_kind import FakeKind, plan_of
+
+
+def tables(*names):
+    return frozenset(Tables("db", *name.split(".")) for name in names)
+
+
+def test_a_cycle_is_refused_with_its_path():
+    with pytest.raises(DefinitionError, match="a -> b -> c -> a"):
+        narrowed({"a": {"c": False}, "b": {"a": False}, "c": {"b": False}}, ["a"])
+
+
+@pytest.mark.parametrize(("first", "second"), [(False, False), (True, False), (False, True)])
+def test_a_load_that_is_left_out_passes_on_the_wait_and_an_always(first, second):
+    edges = {"a": {}, "b": {"a": first}, "c": {"b": second}}
+    assert narrowed(edges, ["c", "a"]) == {"a": {}, "c": {"a": first or second}}
+
+
+def test_a_failure_disables_a_chain_of_any_length():
+    edges = {str(n): {str(n - 1): False} if n else {} for n in range(10_000)}
+    disabled = Frontier(narrowed(edges, edges)).end("0", "0").disabled
+    assert (len(disabled), set(disabled.values())) == (9_999, {"0"})
+
+
+def test_a_reader_waits_for_the_writers_of_its_tables_and_not_for_itself(tmp_path, monkeypatch):
+    FakeKind(monkeypatch).touched |= {
+        "copy": Touches(writes=tables("landing.*")),
+        "model": Touches(reads=tables("landing.orders", "marts.sales"), writes=tables("marts.sales")),
+        "export": Touches(reads=tables("*.sal*")),
+        "other": Touches(reads=tables("marts.stock")),
+    }
+    plan = plan_of(tmp_path, "export", "model", "copy", "other")
+    edges = {name: list(needs) for name, needs in plan.edges().items()}
+    assert edges == {"copy": [], "other": [], "model": ["copy"], "export": ["copy", "model"]}
+
+
+@pytest.mark.parametrize(("mode", "refused"), [("append", set()), ("replace", {"a", "b"})])
+def test_only_loads_that_add_rows_share_a_table(tmp_path, mode, refused):
+    plan = plan_of(tmp_path, "a", "b", "c", b={"to": "A@warehouse", "mode": mode})
+    assert Lineage(plan.loads, plan.environment).conflicts().keys() == refused
