@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+import sqlite3
 import subprocess
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -150,6 +151,15 @@ def test_a_schedule_that_failures_disabled_alerts_once(shop):
     assert shop.heard == ["had its schedule disabled"]
 
 
+def test_a_plan_that_cannot_start_alerts_and_recovers(shop):
+    shop.define({"plans": {"nightly": {"loads": ["sales"]}}})
+    first = run(shop.project, "nightly")
+    with shop.project.catalog() as catalog:
+        catalog.load_states.note_refusal(first.id, "nightly", "Its loads form a cycle.")
+    run(shop.project, "nightly")
+    assert shop.heard == ["loadbay: nightly failed", "loadbay: nightly recovered"]
+
+
 def test_a_refused_alert_is_retried_in_order_and_its_url_is_kept_nowhere(shop, caplog):
     shop.hook.status = 500
     shop.run(BAD)
@@ -227,6 +237,36 @@ def test_serve_alerts_and_only_a_killed_scheduler_is_dead(shop):
         process.kill()
     checked = loadbay("status", "--check", cwd=shop.root)
     assert (checked.returncode, "is dead" in checked.stdout) == (1, True)
+
+
+def test_status_does_no_more_work_with_a_long_history(shop, monkeypatch):
+    shop.define({"plans": {"nightly": {"loads": ["sales"]}}})
+    run(shop.project, "nightly")
+    connect, instructions = sqlite3.connect, []
+
+    def counting(*args, **keys):
+        connection = connect(*args, **keys)
+        connection.set_progress_handler(lambda: instructions.append(1), 1)
+        return connection
+
+    def work():
+        instructions.clear()
+        with monkeypatch.context() as patch:
+            patch.setattr(sqlite3, "connect", counting)
+            status(shop.project)
+        return len(instructions)
+
+    fresh = work()
+    shop.rows(
+        "WITH RECURSIVE n (i) AS (SELECT 2 UNION SELECT i + 1 FROM n WHERE i < 5000) "
+        'INSERT INTO execution (id, plan, status, "trigger", created_time, end_time) '
+        "SELECT i, plan, status, 'MANUAL', created_time, end_time FROM n, execution"
+    )
+    shop.rows(
+        "INSERT INTO execution_step (execution_id, name, load, position, part, status) "
+        "SELECT id, 'sales', 'sales', 0, 0, 'OK' FROM execution WHERE id > 1"
+    )
+    assert work() < fresh + 1000
 
 
 def test_retention_removes_old_history_but_not_the_state_or_the_ledger(shop, monkeypatch):

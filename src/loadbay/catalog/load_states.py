@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from datetime import datetime
 
 from loadbay.catalog.alerts import Alerts
-from loadbay.catalog.database import Database
+from loadbay.catalog.database import Database, storable
 from loadbay.core.steps import StepResult
 
 FAILED = ("ERROR", "TIMEOUT")
@@ -66,28 +66,43 @@ class LoadStates:
             "ORDER BY status = 'OK', status = 'CANCELED', part LIMIT 1",
             *(load, execution_id),
         )
-        if not rows:
-            return
-        last, now, alerts = rows[0], self._now(), self._alerts
+        for row in rows:
+            self._note(execution_id, load, row["status"], row["error"], row["inserted"])
+            has_written = row["inserted"] or row["updated"]
+            # The rows that made a file fail are told of by its error.
+            if row["rejected"] and (has_written or row["status"] == "OK"):
+                self._alerts.begin(load, "rejects", f"Rows rejected: {row['rejected']:,}.", execution_id)
+            elif has_written:
+                self._alerts.end(load, "rejects")
+
+    def note_refusal(self, execution_id: int, plan: str, error: str) -> None:
+        """An execution that cannot even start has no steps, so its failure goes under its plan's name."""
+        with self._database.transaction():
+            self._note(execution_id, plan, "ERROR", storable(error))
+
+    def forget_refusal(self, execution_id: int) -> None:
+        for row in self._database.rows(
+            "SELECT plan FROM execution JOIN load_state ON load = plan "
+            "WHERE id = ? AND execution.status = 'OK' AND load_state.status = 'ERROR' AND execution_id < id",
+            execution_id,
+        ):
+            self._note(execution_id, row["plan"], "OK", None)
+
+    def _note(self, execution_id: int, load: str, status: str, error: str | None, inserted: int | None = None) -> None:
+        now, alerts = self._now(), self._alerts
         changes = "execution_id = ?, status = ?, error = ?, end_time = ?, rows_inserted = ?"
-        values = [execution_id, last["status"], last["error"], now, last["inserted"]]
-        if last["status"] == "OK":
+        values = [execution_id, status, error, now, inserted]
+        if status == "OK":
             changes += ", failures = 0, earlier_success_time = success_time, success_time = ?, success_execution_id = ?"
             self._set(load, changes, *values, now, execution_id)
             alerts.end(load, "error", "It has succeeded again.", execution_id)
-        elif last["status"] in FAILED:
+        elif status in FAILED:
             failures = self._set(load, f"{changes}, failures = failures + 1", *values)
-            alerts.begin(load, "error", last["error"], execution_id)
+            alerts.begin(load, "error", error, execution_id)
             if failures == ALARMING_FAILURES:
-                alerts.add(load, "failing", last["error"], execution_id)
+                alerts.add(load, "failing", error, execution_id)
         else:
             self._set(load, changes, *values)
-        has_written = last["inserted"] or last["updated"]
-        # The rows that made a file fail are told of by its error.
-        if last["rejected"] and (has_written or last["status"] == "OK"):
-            alerts.begin(load, "rejects", f"Rows rejected: {last['rejected']:,}.", execution_id)
-        elif has_written:
-            alerts.end(load, "rejects")
 
     def _set(self, load: str, changes: str, *values: object) -> int:
         """Return its failures in a row."""

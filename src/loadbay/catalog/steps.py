@@ -102,7 +102,8 @@ class Steps:
 
     def finish(self, attempt: Attempt, status: StepStatus, result: StepResult) -> None:
         finished = self._database.rows(
-            "UPDATE execution_step SET status = ?, error = ?, message = ?, end_time = ?, is_idle = ?, is_in_doubt = FALSE, "
+            "UPDATE execution_step SET status = ?, error = ?, message = ?, end_time = ?, is_idle = ?, "
+            "is_in_doubt = FALSE, "
             "rows_inserted = rows_inserted + ?, rows_updated = rows_updated + ?, "
             "rows_deleted = rows_deleted + ?, rows_rejected = rows_rejected + ?, rows_warned = rows_warned + ? "
             "WHERE execution_id = ? AND name = ? AND attempt = ? AND status = 'RUNNING' RETURNING load",
@@ -125,6 +126,48 @@ class Steps:
         )
         for row in self._database.rows("SELECT load FROM load_claim WHERE execution_id = ?", execution_id):
             self.release(execution_id, row["load"])
+        self._states.forget_refusal(execution_id)
+        self._database.change("DELETE FROM connection_ticket WHERE execution_id = ?", execution_id)
+
+    def put_in_doubt(self, attempt: Attempt) -> None:
+        """Until it is finished."""
+        sql = "UPDATE execution_step SET is_in_doubt = TRUE WHERE execution_id = ? AND name = ?"
+        self._database.change(sql, attempt.execution_id, attempt.step)
+
+    def in_doubt(self, execution_id: int) -> frozenset[str]:
+        """Those that were cut off and are not safe to repeat, in the execution or in those that it resumes."""
+        sql = f"{_CHAIN} SELECT name FROM execution_step WHERE is_in_doubt AND execution_id IN (SELECT id FROM chain)"
+        return frozenset(row["name"] for row in self._database.rows(sql, execution_id))
+
+    def loads_to_come(self, execution_id: int) -> set[str]:
+        sql = "SELECT DISTINCT load FROM execution_step WHERE execution_id = ? AND status IN ('WAITING', 'RUNNING')"
+        return {row["load"] for row in self._database.rows(sql, execution_id)}
+
+    def drop_idle(self, execution_id: int, *, may_be_resumed: bool) -> None:
+        """A load whose steps were all idle keeps one row, so that its history still shows that it ran."""
+        change, chosen = self._database.change, "FROM execution_step WHERE execution_id = ? AND is_idle"
+        if not (idle := self._database.rows(f"SELECT * {chosen}", execution_id)):
+            return
+        change(f"DELETE FROM log WHERE execution_id = ? AND step IN (SELECT name {chosen})", execution_id, execution_id)
+        change(
+            "DELETE FROM execution_dependency WHERE execution_id = ? AND level = 'step' "
+            f"AND (name IN (SELECT name {chosen}) OR needs IN (SELECT name {chosen}))",
+            *[execution_id] * 3,
+        )
+        change(f"DELETE {chosen}", execution_id)
+        if may_be_resumed:
+            names = json.dumps([row["name"] for row in idle])
+            change("UPDATE execution SET idle_steps = ? WHERE id = ?", names, execution_id)
+        counts = Counter(row["load"] for row in idle)
+        for load, row in {row["load"]: row for row in idle}.items():
+            change(
+                "INSERT INTO execution_step (execution_id, name, load, layer, position, part, status, message, "
+                "start_time, end_time) SELECT ?, ?, ?, ?, ?, 0, 'OK', ?, ?, ? "
+                "WHERE NOT EXISTS (SELECT 1 FROM execution_step WHERE execution_id = ? AND load = ?)",
+                *(execution_id, load, load, row["layer"], row["position"]),
+                f"Nothing new in {counts[load]:,} table{'s' * (counts[load] != 1)}.",
+                *(row["start_time"], row["end_time"], execution_id, load),
+            )
 
     def claim(self, execution_id: int, load: str) -> int:
         """Try to reserve the load, and return the execution that has it now. One that has ended reserves nothing."""

@@ -112,7 +112,7 @@ def _with_schedule(
     if schedule is None:
         return replace(load, last_check=check.last_time) if check else load
     is_on = schedule.enabled if switch is None or switch.is_enabled is None else switch.is_enabled
-    next_check = (switch and switch.next_time) or (check and check.next_time)
+    next_check = (check.next_time if check else None) or (switch.next_time if switch else None)
     return replace(
         load,
         schedule=describe(schedule) + ("" if is_on else " (off)"),

@@ -1,0 +1,84 @@
+"""Starts what waits in the queue, as far as the limit allows."""
+
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import replace
+
+from loadbay.catalog import Catalog
+from loadbay.catalog.queue import Entry
+from loadbay.control.audience import Audience
+from loadbay.control.plans import Plan
+from loadbay.control.runner import execute
+from loadbay.core.errors import DefinitionError, PlanActiveError, describe_error
+from loadbay.definitions.project import MAX_EXECUTIONS
+
+
+class Dispatcher:
+    def __init__(self, catalog: Catalog, audience: Audience, nudge: Callable[[], None]) -> None:
+        self._catalog, self._audience, self._nudge = catalog, audience, nudge
+        self._threads = ThreadPoolExecutor(MAX_EXECUTIONS, "execution")
+        self.cancel = threading.Event()
+        # By plan: the execution, and whether it did all that it could.
+        self.running: dict[str, tuple[int, Future[bool]]] = {}
+
+    def is_running(self, plan: str) -> bool:
+        """In this process or another. Asking whether an owner lives takes a moment, so our own are not asked."""
+        return plan in self.running or self._catalog.executions.active(plan) is not None
+
+    def ready(self, limit: int) -> list[Entry]:
+        if len(self.running) >= limit:
+            return []
+        heads = [entry for entry in self._catalog.queue.heads(limit) if entry.plan not in self.running]
+        return heads[: limit - len(self.running)]
+
+    def start(self, entry: Entry, plans: Mapping[str, Plan]) -> None:
+        run = self._threads.submit(self._run, entry, plans.get(entry.plan))
+        self.running[entry.plan] = entry.id, run
+        run.add_done_callback(lambda _: self._nudge())
+
+    def collect(self) -> set[int]:
+        """Forget those that have ended, and return the ones among them that finished."""
+        ended = [self.running.pop(plan) for plan, (_, run) in list(self.running.items()) if run.done()]
+        return {id for id, run in ended if not run.exception() and run.result()}
+
+    def unblock(self) -> None:
+        """Close the runs of dead processes that the queue waits for."""
+        for entry in self._catalog.queue.blockers():
+            if entry.plan not in self.running:
+                self._catalog.executions.close_orphans("id = ?", entry.id)
+
+    def wait(self, seconds: float) -> bool:
+        return not wait([run for _, run in self.running.values()], seconds).not_done
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False)
+
+    def _run(self, entry: Entry, plan: Plan | None) -> bool:
+        catalog = self._catalog
+        try:
+            if plan is None:
+                raise DefinitionError(f'There is no load or plan named "{entry.plan}" any more.')
+            return execute(self._as_asked(entry, plan), catalog, self._audience, self.cancel, queued=entry.id).finished
+        except PlanActiveError:
+            # It was canceled a moment ago, or `loadbay run` got in first and it keeps its place.
+            return False
+        except Exception as error:
+            self._audience.log(entry.plan, "error", describe_error(error))
+            catalog.queue.refuse(entry.id, describe_error(error))
+            catalog.load_states.note_refusal(entry.id, entry.plan, describe_error(error))
+            catalog.executions.close_orphans("id = ?", entry.id)
+            return False
+
+    def _as_asked(self, entry: Entry, plan: Plan) -> Plan:
+        request, steps = self._catalog.executions.request(entry.id), self._catalog.steps
+        options = replace(request.options, params={**plan.options.params, **request.options.params})
+        plan, names = replace(plan, options=options, select=request.select), set(request.only)
+        if old := request.resumed_from:
+            plan = replace(plan, done=steps.succeeded(old), withheld=steps.in_doubt(old))
+            names = {step.load for step in steps.of(old) if step.status != "OK"} or names
+        if not names:
+            return plan
+        if not (chosen := {name: load for name, load in plan.loads.items() if name in names}):
+            raise DefinitionError("The loads that were left to run are no longer in the plan.")
+        return replace(plan, loads=chosen)
