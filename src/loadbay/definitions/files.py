@@ -10,7 +10,7 @@ from loadbay.core.environment import DEFAULT_CONNECTION, REFERENCE
 from loadbay.core.names import parse_table_name
 from loadbay.core.uris import DataUri, is_url, parse_data_uri
 from loadbay.definitions.column_types import parse_type
-from loadbay.definitions.problems import Mistake, as_value_error, suggest
+from loadbay.definitions.problems import Keys, Mistake, as_value_error, suggest
 from loadbay.definitions.records import Duration, Load, Record
 
 _ACTIONS = ("rename", "delete", "none")
@@ -208,7 +208,7 @@ class FilesLoad(Load):
     def shares_tables(self) -> bool:
         return self.mode != "replace"
 
-    def uris(self) -> dict[tuple[str, ...], DataUri]:
+    def uris(self) -> dict[Keys, DataUri]:
         """Return every data URI in the load, by the keys that lead to it."""
         texts: dict[tuple[str, ...], str] = {("from",): self.source, ("to",): self.to}
         if self.format.descfile is not None:

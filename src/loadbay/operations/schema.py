@@ -4,11 +4,13 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
+from loadbay.definitions.base import Record
 from loadbay.definitions.project import KINDS, ProjectDefinition
 
 
 def schema() -> dict[str, Any]:
-    _, whole = models_json_schema([(model, "validation") for model in (ProjectDefinition, *KINDS.values())])
+    models: list[type[Record]] = [ProjectDefinition, *KINDS.values()]
+    _, whole = models_json_schema([(model, "validation") for model in models])
     records = whole["$defs"]
     project: dict[str, Any] = records.pop(ProjectDefinition.__name__)
     defaults = {}

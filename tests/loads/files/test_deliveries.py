@@ -144,7 +144,8 @@ def test_full_is_refused_when_a_file_was_put_away_even_if_a_new_one_has_its_name
     bay.deliver("a.csv", 1)
     bay.run()
     bay.deliver(name, 2)
-    assert "would lose the rows" in bay.run("ERROR", plan="sales", full=True).error
+    refused = bay.command("run", "sales", "--full")
+    assert (refused.returncode, "would lose the rows" in refused.stderr) == (2, True)
     assert bay.ids() == [1]
 
 

@@ -26,7 +26,7 @@ def test_the_drop_folder_example_and_its_commands_do_as_the_page_says(local_bay,
     assert [reject.line for reject in local_bay.project.rejects("sales")] == [3]
     commands = re.findall(r"^\| `loadbay (.*?)`", (DOCS / "drop-folders.md").read_text(encoding="utf-8"), re.MULTILINE)
     # The last is --full, which is refused now that the file is put away.
-    assert [local_bay.command(*command.split()).returncode for command in commands] == [0, 0, 0, 0, 1]
+    assert [local_bay.command(*command.split()).returncode for command in commands] == [0, 0, 0, 0, 2]
 
 
 def test_the_example_of_a_longer_wait_loads(follow):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from loadbay.core.environment import Environment
+from loadbay.core.errors import LoadbayError
 from loadbay.core.steps import RunOptions, StepContext, StepResult, StepSpec
 from loadbay.core.touches import Tables, Touches
 from loadbay.definitions.files import FilesLoad
@@ -51,6 +52,17 @@ class Files:
         load = FilesLoad.model_validate(spec.definition)
         with intake_of(load, StepContext(environment), full=spec.options.full, create=False) as intake:
             return intake.explain()
+
+    def check_full(self, load: FilesLoad, environment: Environment) -> None:
+        from loadbay.loads.files.intake import LossyFullError, intake_of
+
+        try:
+            with intake_of(load, StepContext(environment), full=True, create=False) as intake:
+                intake.explain()
+        except LossyFullError:
+            raise
+        except LoadbayError:
+            return  # The step meets it too, and puts it on record.
 
     def check(self, load: FilesLoad, environment: Environment, *, offline: bool) -> list[str]:
         from loadbay.loads.files.checks import problems

@@ -30,6 +30,10 @@ _TRIES = 10
 History = Mapping[str, list[Line]]
 
 
+class LossyFullError(DefinitionError):
+    """Loading everything again would lose the rows of files that are gone."""
+
+
 @contextmanager
 def intake_of(load: FilesLoad, context: StepContext, *, full: bool, create: bool = True) -> Iterator["Intake"]:
     settings, folder = settings_of(load, context.environment), DropFolder(load, context.environment)
@@ -84,7 +88,7 @@ class Intake:
     def _listing(self) -> Listing:
         listing = self._folder.listing()
         if self._full and (gone := self._put_away(listing.ready)):
-            raise DefinitionError(
+            raise LossyFullError(
                 f"--full would lose the rows of {gone[0].path} and of any other file that has been put away. "
                 "Put the files back, or drop the table and deliver them again."
             )

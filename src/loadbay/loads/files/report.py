@@ -13,7 +13,7 @@ _SHOWN_ERRORS, _FEW_FILES, _FEW_NAMES = 5, 20, 5
 class Report:
     def __init__(self, context: StepContext) -> None:
         self._log = context.log
-        self._result = StepResult()
+        self._result = context.committed
         self._errors: list[str] = []
         self._outcomes: Counter[str] = Counter()
 
