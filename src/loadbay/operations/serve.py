@@ -76,7 +76,6 @@ class _Programs:
                 defined.store(self._catalog)
                 self._program, self._mistake = _program(defined), None
                 self.orders = orders_of(defined)
-                self.orders = orders_of(defined)
             except DefinitionError as error:
                 self._mistake = str(error)
             self._seen = current
