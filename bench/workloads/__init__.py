@@ -1,6 +1,6 @@
 """One module per family. A workload takes the `Bench` and yields rows of the table."""
 
-from bench.workloads import arrival, csv_loads, formats, memory, models, steps
+from bench.workloads import arrival, csv_loads, formats, memory, models, steps, scheduler
 
 WORKLOADS = {
     "csv-to-duckdb": csv_loads.into_duckdb,
@@ -12,4 +12,6 @@ WORKLOADS = {
     "start-up": steps.looking,
     "arrival": arrival.latency,
     "memory": memory.into_postgres,
+    "scheduler": scheduler.under_load,
+    "history": scheduler.long_history,
 }

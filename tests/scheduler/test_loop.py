@@ -1,44 +1,15 @@
-from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import pytest
 
-from loadbay.control.audience import Audience
 from loadbay.core.errors import DefinitionError, UnavailableError
 from loadbay.core.steps import StepResult
 from loadbay.loads import Waiting
 from loadbay.operations.history import history, show
 from loadbay.operations.logs import logs
-from loadbay.operations.project import ProjectHandle
-from loadbay.operations.serve import scheduler_of
 from loadbay.operations.status import status
 from tests.fake_kind import FakeKind, raising
-
-
-class World:
-    """A project whose clock moves only when the test says so."""
-
-    def __init__(self, root):
-        self.time = datetime(2026, 1, 1, tzinfo=UTC)
-        self.project = ProjectHandle(root, lambda: self.time)
-
-    def define(self, **schedules):
-        lines = [f"  {n}: {{kind: files, from: {n}/*, to: {n}@warehouse, schedule: {s}}}" for n, s in schedules.items()]
-        (self.project.root / "loadbay.yaml").write_text("\n".join(["loads:", *lines]))
-
-    @contextmanager
-    def serving(self):
-        with scheduler_of(self.project, Audience()) as scheduler:
-            yield scheduler
-            scheduler.drain()
-
-    def advance(self, scheduler, seconds=0):
-        self.time += timedelta(seconds=seconds)
-        scheduler.refresh()
-        # A run is followed by another look, which may run again.
-        for _ in range(4):
-            scheduler.start_due()
-            scheduler.settle()
+from tests.scheduler.world import World
 
 
 @pytest.fixture

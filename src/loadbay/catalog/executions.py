@@ -167,8 +167,8 @@ class Executions:
             if row["owner"] and not self._owners.alive(row["owner"]):
                 error = f"Interrupted: {describe_owner(row['owner'])} left it unfinished. Resume it, or run it again."
                 with self._database.transaction():
-                    mark = f"UPDATE execution SET is_interrupted = NOT is_canceled WHERE id = ? AND owner = ? AND {_ACTIVE}"
-                    self._database.change(mark, row["id"], row["owner"])
+                    mark = f"UPDATE execution SET is_interrupted = NOT is_canceled WHERE {_ACTIVE}"
+                    self._database.change(f"{mark} AND id = ? AND owner = ?", row["id"], row["owner"])
                     self.finish(row["id"], row["owner"], "ERROR", error)
 
     def get(self, id: int) -> Execution | None:

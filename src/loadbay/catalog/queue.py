@@ -96,11 +96,6 @@ class Queue:
             limit,
         )
 
-    def blockers(self) -> list[Entry]:
-        return self._entries(
-            "status = 'RUNNING' AND EXISTS (SELECT 1 FROM execution WHERE status = 'SCHEDULED' AND plan = e.plan)"
-        )
-
     def refuse(self, id: int, error: str) -> None:
         """End an execution that cannot even start."""
         self._database.change(

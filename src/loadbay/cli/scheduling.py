@@ -1,4 +1,4 @@
-"""`schedule list`, `next`, `enable` and `disable`."""
+"""`schedule list`, `next`, `ticks`, `enable` and `disable`."""
 
 from datetime import UTC
 from typing import Annotated
@@ -67,6 +67,24 @@ def next_(
         say_json([tick.astimezone(UTC) for tick in ticks])
     else:
         say("\n".join(f"{tick:%a %Y-%m-%d %H:%M:%S %Z}" for tick in ticks))
+
+
+@app.command()
+def ticks(
+    context: typer.Context,
+    plan: Plan,
+    limit: Annotated[int, typer.Option(min=1, max=1_000_000, metavar="N", help="How many lines to show.")] = 50,
+    as_json: Json = False,
+) -> None:
+    """Say which past ticks were queued, skipped or missed."""
+    from loadbay.operations.schedules import ticks
+
+    found = ticks(project_of(context), plan, limit)
+    if as_json:
+        say_json(found)
+    else:
+        rows = ((each.outcome, each.count, local_time(each.first_time), local_time(each.last_time)) for each in found)
+        say_table(("outcome", "ticks", "first", "last"), rows)
 
 
 @app.command()

@@ -1,7 +1,7 @@
 """When a plan runs: `continuous`, `{every: 5m}`, `{cron: …}`, `{after: …}` or `{after_all: …}`."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -156,7 +156,9 @@ class Schedule(Record):
         return self
 
 
-def input_mistakes(schedules: Mapping[str, Schedule | None]) -> Iterator[tuple[str, Mistake]]:
+def input_mistakes(
+    schedules: Mapping[str, Schedule | None], members: Mapping[str, Iterable[str]]
+) -> Iterator[tuple[str, Mistake]]:
     """Find each `after` that would never fire or never stop. `schedules` has every load and plan, by name."""
     inputs = {name: each.after or each.after_all for name, each in schedules.items() if each}
     keys = {name: ("schedule", "after" if each.after else "after_all") for name, each in schedules.items() if each}
@@ -165,9 +167,15 @@ def input_mistakes(schedules: Mapping[str, Schedule | None]) -> Iterator[tuple[s
             if other not in schedules:
                 problem = f'There is no load or plan named "{other}".{suggest(other, schedules)}'
                 yield name, Mistake((*keys[name], place), problem)
+    causes = TopologicalSorter(inputs)
+    # A plan's run is a success of each of its loads too.
+    for plan, loads in members.items():
+        for load in loads:
+            causes.add(load, plan)
     try:
-        TopologicalSorter(inputs).prepare()
+        causes.prepare()
     except CycleError as error:
         circle = error.args[1]
         problem = f"These would start each other without end: {' -> '.join(circle)}. Take one out."
-        yield circle[0], Mistake(keys[circle[0]], problem)
+        first = next(name for name in circle if inputs.get(name))
+        yield first, Mistake(keys[first], problem)

@@ -5,7 +5,7 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from loadbay.catalog.executions import Execution
-from loadbay.catalog.schedules import ScheduleState
+from loadbay.catalog.schedules import ScheduleState, Ticks
 from loadbay.core.errors import DefinitionError
 from loadbay.definitions.schedules import Schedule, parse_time
 from loadbay.operations.project import Defined, ProjectHandle, unknown_load
@@ -73,6 +73,14 @@ def next_runs(project: ProjectHandle, plan: str, after: datetime | str | None, c
     except (OverflowError, ValueError):
         raise DefinitionError("Those runs go past the year 9999. Ask for fewer.") from None
     return ticks
+
+
+def ticks(project: ProjectHandle, plan: str, limit: int) -> list[Ticks]:
+    """What became of past ticks, newest first."""
+    with project.catalog() as catalog:
+        if not (found := catalog.schedules.ticks(plan, limit)):
+            _schedule_of(project.defined(catalog), plan)
+    return found
 
 
 def switch(project: ProjectHandle, plan: str, on: bool) -> Listed:

@@ -4,8 +4,10 @@ import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
+from datetime import timedelta
 
 from loadbay.catalog import Catalog
+from loadbay.catalog.executions import HEARTBEAT_SECONDS
 from loadbay.catalog.queue import Entry
 from loadbay.control.audience import Audience
 from loadbay.control.plans import Plan
@@ -42,11 +44,10 @@ class Dispatcher:
         ended = [self.running.pop(plan) for plan, (_, run) in list(self.running.items()) if run.done()]
         return {id for id, run in ended if not run.exception() and run.result()}
 
-    def unblock(self) -> None:
-        """Close the runs of dead processes that the queue waits for."""
-        for entry in self._catalog.queue.blockers():
-            if entry.plan not in self.running:
-                self._catalog.executions.close_orphans("id = ?", entry.id)
+    def close_orphans(self) -> None:
+        """The queue may be waiting for a dead process's run. Only those that have gone silent are asked."""
+        silent_since = self._catalog.now() - timedelta(seconds=2 * HEARTBEAT_SECONDS)
+        self._catalog.executions.close_orphans("heartbeat_time < ?", silent_since)
 
     def wait(self, seconds: float) -> bool:
         return not wait([run for _, run in self.running.values()], seconds).not_done

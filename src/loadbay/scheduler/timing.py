@@ -1,27 +1,64 @@
-"""When a load is looked at next."""
+"""When a load is looked at or tried again, and what becomes of ticks. Everything here is pure."""
 
+from dataclasses import dataclass
 from datetime import datetime, timedelta
+
+from loadbay.catalog.schedules import Ticks
+from loadbay.definitions.schedules import Schedule
+from loadbay.scheduler.calendars import next_after, ticks_between
 
 # Events can be missed, and network mounts give none.
 POLL = timedelta(seconds=5)
 LONGEST_POLL = timedelta(minutes=5)
 FIRST_RETRY = timedelta(seconds=1)
 LONGEST_RETRY = timedelta(seconds=30)
+MAX_CONSECUTIVE_FAILURES = 30
+# A scheduler that comes to a tick later than this was as good as down: its machine slept, or its clock jumped.
+GRACE = timedelta(minutes=1)
+INSTANT = timedelta(microseconds=1)
+
+
+@dataclass(frozen=True)
+class Passed:
+    """The ticks that have come and are not yet on record."""
+
+    missed: Ticks | None
+    # The one to run.
+    tick: datetime | None
+    is_catch_up: bool
+    next_time: datetime | None
+
+
+def passed(schedule: Schedule, anchor: datetime, first: datetime, now: datetime, up_since: datetime) -> Passed:
+    count, last, following = 1, first, next_after(schedule, first, anchor)
+    if following is not None and following <= now:
+        count, last = _span(schedule, first, now, anchor)
+        following = next_after(schedule, last, anchor)
+    is_late = last < up_since or now - last > GRACE
+    if is_late and schedule.missed == "skip":
+        return Passed(Ticks("MISSED", count, first, last), None, False, following)
+    if count == 1:
+        return Passed(None, last, is_late, following)
+    missed = Ticks("MISSED", count - 1, first, _span(schedule, first, last - INSTANT, anchor)[1])
+    return Passed(missed, last, is_late, following)
+
+
+def _span(schedule: Schedule, first: datetime, until: datetime, anchor: datetime) -> tuple[int, datetime]:
+    count, _, last = ticks_between(schedule, first - INSTANT, until, anchor)
+    return count, last or first
+
+
+def retry_time(schedule: Schedule, failed_at: datetime, regular: datetime | None) -> datetime | None:
+    """None to wait for the next regular run, which does the same work."""
+    if schedule.retry is None:
+        return None
+    due = failed_at + schedule.retry
+    return None if regular is not None and regular <= due else due
 
 
 def poll_after(look_seconds: float) -> timedelta:
     """Looking at a huge or distant folder takes at most about a twentieth of the time."""
     return min(max(POLL, timedelta(seconds=20 * look_seconds)), LONGEST_POLL)
-
-
-def first_tick(every: timedelta, planned: datetime | None, now: datetime) -> datetime:
-    """A restart keeps the rhythm that was planned, and makes up for missed ticks with one."""
-    return now if planned is None else min(planned, now + every)
-
-
-def tick_after(tick: datetime, every: timedelta, now: datetime) -> datetime:
-    """Counted from the tick and not from the end of its run, so that the rhythm does not drift."""
-    return tick if now < tick else tick + every * ((now - tick) // every + 1)
 
 
 def retry_delay(failures: int) -> timedelta:

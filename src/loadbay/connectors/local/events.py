@@ -12,6 +12,10 @@ from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver, ObservedWatch
 
 from loadbay.connectors.local.writers import note_closed
+from loadbay.core.errors import UnavailableError
+
+# Each folder takes one inotify instance, and by default all programs of a user have 128 between them.
+MAX_FOLDERS = 96
 
 # Loads that watch one folder share its watch, which ends with the last of them.
 _users: Counter[ObservedWatch] = Counter()
@@ -34,6 +38,8 @@ def watching(folder: str, recursive: bool, changed: Callable[[str], None]) -> It
     handler = _Handler(changed)
     kinds = [events.FileClosedEvent, events.FileMovedEvent, events.FileCreatedEvent]
     with _lock:
+        if len(_users) >= MAX_FOLDERS and not any((w.path, w.is_recursive) == (folder, recursive) for w in _users):
+            raise UnavailableError(f"{MAX_FOLDERS} folders are watched already, which is the limit.")
         watch = _observer().schedule(handler, folder, recursive=recursive, event_filter=kinds)
         _users[watch] += 1
     try:
@@ -43,6 +49,7 @@ def watching(folder: str, recursive: bool, changed: Callable[[str], None]) -> It
             _observer().remove_handler_for_watch(handler, watch)
             _users[watch] -= 1
             if not _users[watch]:
+                del _users[watch]
                 _observer().unschedule(watch)
 
 
