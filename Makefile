@@ -27,6 +27,7 @@ lint: $(VENV)/.development
 # One line per server: a program or file that shows it is installed, then its Debian packages.
 servers: | $(BIN)/pip
 	@sh tests/servers/install.sh initdb postgresql
+	@sh tests/servers/install.sh mariadbd mariadb-server
 	@sh tests/servers/install.sh sshd openssh-server
 	@sh tests/servers/install.sh java default-jre-headless
 	@sh tests/servers/install.sh /usr/share/java/jersey1-servlet.jar $(foreach part,core server servlet,libjersey1-$(part)-java)

@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.servers import ServerMissing
 from tests.servers.hdfs import Hdfs
+from tests.servers.mariadb import MariaDb
 from tests.servers.postgres import Postgres
 from tests.servers.s3 import S3
 from tests.servers.sftp import Sftp
@@ -58,6 +59,21 @@ def postgres_url(postgres):
     yield url
     postgres.start()
     postgres.drop_database(url)
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    """One server per test process, nine hours ahead of UTC. A test may `stop()` it; `mysql_url` starts it again."""
+    yield from running(MariaDb, default_time_zone="+09:00", innodb_flush_log_at_trx_commit=2)
+
+
+@pytest.fixture
+def mysql_url(mariadb):
+    mariadb.start()
+    url = mariadb.create_database()
+    yield url
+    mariadb.start()
+    mariadb.drop_database(url)
 
 
 @pytest.fixture(params=["duckdb", "postgresql", "sqlite"])

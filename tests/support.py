@@ -7,9 +7,11 @@ import sys
 import time
 from contextlib import closing
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import duckdb
 import psycopg
+import pymysql
 
 LOADBAY = str(Path(sys.executable).with_name("loadbay"))
 
@@ -34,7 +36,7 @@ def query(url, sql) -> list[tuple]:
     """Runs and commits one statement through the database's own driver."""
     with closing(_connect(url)) as connection:
         cursor = connection.execute(sql)
-        return cursor.fetchall() if cursor.description else []
+        return list(cursor.fetchall()) if cursor.description else []
 
 
 def _connect(url):
@@ -43,7 +45,26 @@ def _connect(url):
         return wait_until(lambda: _duckdb_unless_held(path))
     if scheme == "sqlite":
         return sqlite3.connect(path, timeout=30, isolation_level=None)
+    if url.startswith(("mysql://", "mariadb://")):
+        return MySqlSession(url)
     return psycopg.connect(url, autocommit=True)
+
+
+class MySqlSession(pymysql.Connection):
+    """A session in autocommit mode with the other drivers' `execute`, which here takes a script too."""
+
+    def __init__(self, url):
+        parts = urlsplit(url)
+        place = {"host": parts.hostname, "port": parts.port, "user": parts.username, "database": parts.path[1:]}
+        scripts = pymysql.constants.CLIENT.MULTI_STATEMENTS
+        super().__init__(**place, password=parts.password, autocommit=True, client_flag=scripts, ssl_disabled=True)
+
+    def execute(self, sql):
+        cursor = self.cursor()
+        cursor.execute(sql)
+        while cursor.nextset():
+            pass
+        return cursor
 
 
 def _duckdb_unless_held(path):
