@@ -173,3 +173,17 @@ def test_no_step_starts_before_its_predecessors_and_resume_runs_each_remaining_s
             events.clear()
             execution = project.resume("p")
     assert tries == {step: failures[step] + 1 for load in chosen for step in steps_of[load]}
+
+
+def test_a_plan_that_leaves_out_the_middle_of_a_chain_keeps_its_order(tmp_path, kind):
+    loads = {"c": {"needs": "b", "priority": 9}, "b": {"needs": "a"}, "a": {}}
+    assert define(tmp_path, loads, p={"loads": ["c", "a"], "threads": 1}).run("p").status == "OK"
+    assert kind.runs == ["a", "c"]
+
+
+def test_the_log_of_a_load_holds_the_lines_of_its_steps(tmp_path, kind):
+    kind.steps = lambda name, load, *_: [StepSpec(f"{name}.{part}", name, load.kind, {}) for part in "xy"]
+    project = define(tmp_path, {"a": {}, "b": {}})
+    id = project.run().id
+    assert sorted(line.step for line in project.logs(id, "a")) == ["a.x", "a.y"]
+    assert [line.step for line in project.logs(id, "a.y")] == ["a.y"]

@@ -42,7 +42,8 @@ class Logs:
     def of(self, execution_id: int, step: str | None = None, after: int = 0) -> list[LogLine]:
         rows = self._database.rows(
             "SELECT id, time, step, level, message FROM log "
-            "WHERE execution_id = ? AND step = coalesce(?, step) AND id > ? ORDER BY id",
-            *(execution_id, step, after),
+            "WHERE execution_id = ? AND id > ? AND (step = coalesce(?, step) "
+            "OR step IN (SELECT name FROM execution_step WHERE execution_id = ? AND load = ?)) ORDER BY id",
+            *(execution_id, after, step, execution_id, step),
         )
         return [LogLine(**row) for row in rows]

@@ -1,7 +1,7 @@
 """`status`, `history`, `show` and `logs`."""
 
 from collections import Counter, defaultdict
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -108,7 +108,7 @@ def show(context: typer.Context, execution: IdOrPlan, as_json: Json = False) -> 
 def logs(
     context: typer.Context,
     execution: IdOrPlan,
-    step: Annotated[str | None, typer.Option(metavar="NAME", help="Only this step's lines.")] = None,
+    step: Annotated[str | None, typer.Option(metavar="NAME", help="Only this step's or load's lines.")] = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the execution ends.")] = False,
     verbose: Verbose = False,
     as_json: Json = False,
@@ -171,4 +171,6 @@ def _say_counts(steps: list["Step"]) -> None:
 
 
 def _took(start: datetime | None, end: datetime | None) -> str | None:
-    return None if start is None or end is None else f"{(end - start).total_seconds():.2f} s"
+    if start is None:
+        return None
+    return f"{((end or datetime.now(UTC)) - start).total_seconds():.2f} s{'' if end else ' so far'}"

@@ -35,6 +35,12 @@ def find_of_plan(catalog: Catalog, id_or_plan: int | str) -> Execution:
     """A load's name stands only for its own plan, since acting on another would reach other loads too."""
     text = str(id_or_plan)
     last = catalog.executions.last_of_plan(text)
+    if not last and not text.isdecimal():
+        for other in catalog.executions.newest(text, 1):
+            raise DefinitionError(
+                f'"{text}" has run only as part of a plan, last in execution {other.id} of "{other.plan}". '
+                f"To act on all of that execution, give its id: {other.id}"
+            )
     return _first(catalog, text, [last] if last else [])
 
 

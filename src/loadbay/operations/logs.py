@@ -14,13 +14,14 @@ FOLLOW_SECONDS = 0.2
 def logs(
     project: ProjectHandle, id_or_name: int | str, step: str | None = None, *, follow: bool = False, debug: bool = False
 ) -> Iterator[LogLine]:
-    """With `follow`, go on until the execution has ended."""
+    """A load's name stands for all of its steps. With `follow`, go on until the execution has ended."""
     with project.catalog() as catalog:
         execution = find_execution(catalog, id_or_name)
         names = [known.name for known in execution.steps]
+        is_load = any(known.load == step for known in execution.steps)
         # A running load may not have expanded into its steps yet.
         is_to_come = execution.end_time is None and any(f"{step}".startswith(f"{name}.") for name in names)
-        if step is not None and step not in names and not is_to_come:
+        if step is not None and step not in names and not is_load and not is_to_come:
             raise DefinitionError(f'Execution {execution.id} has no step "{step}". It has: {", ".join(names)}.')
         seen = 0
         while True:
