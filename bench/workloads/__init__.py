@@ -1,6 +1,6 @@
 """One module per family. A workload takes the `Bench` and yields rows of the table."""
 
-from bench.workloads import arrival, csv_loads, formats, memory, models, steps, scheduler
+from bench.workloads import arrival, csv_loads, formats, memory, models, scheduler, steps
 
 WORKLOADS = {
     "csv-to-duckdb": csv_loads.into_duckdb,

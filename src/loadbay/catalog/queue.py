@@ -74,7 +74,8 @@ class Queue:
         """A drop folder's retries in a row share one execution, so that a target that is down for a week leaves two."""
         rows = self._database.rows(
             "UPDATE execution SET status = 'SCHEDULED', owner = NULL, error = NULL, end_time = NULL, "
-            "needs_review = TRUE WHERE id = (SELECT max(id) FROM execution WHERE plan = ?) "
+            "load_time = NULL, effective_time = NULL, needs_review = TRUE "
+            "WHERE id = (SELECT max(id) FROM execution WHERE plan = ?) "
             "AND status IN ('ERROR', 'TIMEOUT') AND \"trigger\" = 'RETRY' "
             "AND resumed_from IS NULL AND NOT is_canceled RETURNING id",
             plan,
