@@ -187,3 +187,16 @@ def test_the_log_of_a_load_holds_the_lines_of_its_steps(tmp_path, kind):
     id = project.run().id
     assert sorted(line.step for line in project.logs(id, "a")) == ["a.x", "a.y"]
     assert [line.step for line in project.logs(id, "a.y")] == ["a.y"]
+
+
+def test_a_resume_after_a_trial_with_select_names_the_failure_before_it(tmp_path, kind):
+    project = define(tmp_path, {"a": {}, "b": {"needs": "a"}})
+    kind.work["a"] = raising(DefinitionError("Bad."))
+    project.run()
+    kind.work.clear()
+    project.run(select="a")
+    with pytest.raises(DefinitionError, match=r"ended as ERROR: loadbay resume 1$"):
+        project.resume()
+    assert project.resume(1).status == "OK"
+    with pytest.raises(DefinitionError, match=r"none to resume\.$"):
+        project.resume()

@@ -16,7 +16,7 @@ from loadbay.control.runner import POLL_SECONDS, execute
 from loadbay.core.errors import CanceledError, DefinitionError, PlanActiveError, describe_error
 from loadbay.core.steps import StepSpec
 from loadbay.definitions.plans import MAX_THREADS
-from loadbay.operations.history import find_execution, find_of_plan
+from loadbay.operations.history import DEFAULT_LIMIT, find_execution, find_of_plan
 from loadbay.operations.plans import plan_of
 from loadbay.operations.project import Defined, ProjectHandle
 from loadbay.operations.upkeep import orders_of, upkeep_of
@@ -90,7 +90,7 @@ def resume(
             raise catalog.executions.refusal(old.plan)
         left = dict.fromkeys(step.load for step in old.steps if step.status != "OK")
         if not left:
-            raise DefinitionError(f"Execution {old.id} has no step that did not succeed, so there is none to resume.")
+            raise _nothing_left(old, catalog)
         defined, request = project.defined(catalog), catalog.executions.request(old.id)
         # A plan that has been renamed or removed since leaves its loads as they define themselves.
         known = plan_of(defined, old.plan if old.plan in defined.plans else EVERY_LOAD)
@@ -102,6 +102,16 @@ def resume(
         defined.store(catalog)
         request = replace(request, resumed_from=old.id)
         return _execute(project, defined, plan, catalog, audience or Audience(), cancel or threading.Event(), request)
+
+
+def _nothing_left(old: Execution, catalog: Catalog) -> DefinitionError:
+    """A trial with --select hides the failure before it. That is only named, as its resume may repeat the trial."""
+    said = f"Execution {old.id} has no step that did not succeed, so there is none to resume."
+    earlier = (e for e in catalog.executions.newest(old.plan, DEFAULT_LIMIT) if e.plan == old.plan and e.id <= old.id)
+    whole = next((each for each in earlier if not catalog.executions.request(each.id).select), None)
+    if whole and whole.id != old.id and whole.status != "OK":
+        said += f" The last run without --select ended as {whole.status}: loadbay resume {whole.id}"
+    return DefinitionError(said)
 
 
 def _execute(
