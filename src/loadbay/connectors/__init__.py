@@ -1,9 +1,9 @@
 """One package per system, imported when a connection first names it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from loadbay.connectors.store import Store
 from loadbay.core.environment import Connection, Environment
@@ -13,9 +13,12 @@ from loadbay.core.uris import is_url, parse_data_uri
 
 if TYPE_CHECKING:
     from loadbay.connectors.database import Database
+    from loadbay.connectors.source import Source
 
 # Each scheme's package.
 DATABASES = {"duckdb": "duckdb", "postgresql": "postgres", "postgres": "postgres", "sqlite": "sqlite"}
+# Each of these packages has a module `source` with `connect(connection, context, target)`.
+SOURCES = {**DATABASES}
 STORES = {"file": "local", "sftp": "sftp", "s3": "s3", "hdfs": "hdfs"}
 
 
@@ -38,16 +41,39 @@ def open_database(
     Turn `shared` off for users' own statements, which may leave a session in any state.
     """
     package = import_module(f"loadbay.connectors.{dialect_of(connection)}")
-    sessions, key = context.sessions if shared and create else None, (connection.name, connection.url)
-    database: Database = (sessions and sessions.take(key)) or package.connect(connection, context, create=create)
-    database.context = context
+    key = (connection.name, connection.url) if shared and create else None
+    with _session(lambda: package.connect(connection, context, create=create), key, context) as database:
+        yield database
+
+
+def source_package(connection: Connection) -> str:
+    if connection.scheme not in SOURCES:
+        raise DefinitionError(f'The connection "{connection.name}" is not a database that loadbay can read.')
+    return SOURCES[connection.scheme]
+
+
+@contextmanager
+def open_source(connection: Connection, context: StepContext, target: Connection | None = None) -> Iterator["Source"]:
+    """Connect for one thread's reading. Name the `target` that will be written meanwhile: it may be the same file."""
+    module = import_module(f"loadbay.connectors.{source_package(connection)}.source")
+    key = ("source", connection.name, connection.url)
+    with _session(lambda: module.connect(connection, context, target), key, context) as source:
+        yield source
+
+
+@contextmanager
+def _session(connect: Callable[[], Any], key: Hashable | None, context: StepContext) -> Iterator[Any]:
+    """With a key, take an idle session if there is one, and hand it on unless its use fails."""
+    sessions = None if key is None else context.sessions
+    session = (sessions and sessions.take(key)) or connect()
+    session.context = context
     with ExitStack() as ending:
-        ending.callback(database.close)
-        with context.on_cancel(database.interrupt):
-            yield database
+        ending.callback(session.close)
+        with context.on_cancel(session.interrupt):
+            yield session
         if sessions is not None and not context.canceled:
             ending.pop_all()
-            sessions.give_back(key, database)
+            sessions.give_back(key, session)
 
 
 def locate(uri: str, environment: Environment) -> tuple[Store, str]:

@@ -14,7 +14,7 @@ from loadbay.core.environment import Connection
 from loadbay.core.errors import DefinitionError, LoadbayError, UnavailableError
 from loadbay.core.names import TableName, quote
 from loadbay.core.steps import StepContext
-from loadbay.core.types import Column
+from loadbay.core.types import TEXT, Column, portable_type
 from loadbay.definitions.base import parse_duration
 
 # The wait for a lock that someone else holds, unless the connection sets `lock_wait`.
@@ -124,6 +124,17 @@ class Database(ABC):
     @abstractmethod
     def _sorted(self, error: Any) -> LoadbayError:
         """Say whose fault a driver's error is."""
+
+    def column_for(self, source: Column, dialect: str) -> Column:
+        """Return the column that this database makes for one of a source with that dialect."""
+        type = portable_type(source.type)
+        if pa.types.is_null(type) or pa.types.is_nested(type) or getattr(source.type, "unit", None) == "ns":
+            type = TEXT
+        return Column(source.name, type, native=self._native_for(source.native, dialect) if source.native else None)
+
+    def _native_for(self, native: str, dialect: str) -> str | None:
+        """Return this database's type for one that travels as text, if it has one that keeps every value."""
+        return None
 
     def count(self, sql: str, *parameters: object) -> int:
         """Run a query without fetching its rows."""

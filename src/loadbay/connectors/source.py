@@ -4,12 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar
 
 import pyarrow as pa
 
+from loadbay.connectors.database import Database, database_file
 from loadbay.core.environment import Connection
-from loadbay.core.names import TableName
+from loadbay.core.errors import DataError, DefinitionError
+from loadbay.core.names import TableName, quote
 from loadbay.core.steps import StepContext
 from loadbay.core.types import Column
 
@@ -28,6 +31,14 @@ class SourceTable:
     identity: str = ""
     # About its bytes, where the source can tell.
     size: int = 0
+
+
+class NeedsText(DataError):
+    """A column holds a value that its type cannot carry, such as NaN among decimals. Read it again as text."""
+
+    def __init__(self, column: str, reason: object) -> None:
+        super().__init__(f'The column "{column}" cannot be read: {reason}. Select it as text.')
+        self.column = column
 
 
 class Source(ABC):
@@ -57,7 +68,7 @@ class Source(ABC):
     ) -> Generator[pa.RecordBatch, None, None]:
         """Yield the rows in bounded memory, in exactly the columns' types. Exhaust or close it before the next call.
 
-        A column given as text is read as text, whatever its type in the source.
+        A column given as text is read as text, whatever its type in the source. It may raise `NeedsText`.
         """
 
     @abstractmethod
@@ -88,3 +99,54 @@ class Source(ABC):
     def missing_rights(self, tables: Sequence[SourceTable]) -> list[str]:
         """Say which of the tables this account may not read in full, and how to allow it."""
         return []
+
+
+class SessionSource(Source):
+    """A source that reads through the kind of session that also writes to its system."""
+
+    def __init__(self, database: Database) -> None:
+        self.database, self.connection = database, database.connection
+
+    @property
+    def context(self) -> StepContext:
+        return self.database.context
+
+    @context.setter
+    def context(self, context: StepContext) -> None:
+        self.database.context = context
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        return self.database.rows(sql)
+
+    def name(self, table: TableName) -> str:
+        return self.database.name(table)
+
+    def quote(self, column: str) -> str:
+        return quote(column)
+
+    def text_of(self, expression: str, column: Column) -> str:
+        return f"CAST({expression} AS text)"
+
+    def interrupt(self) -> None:
+        self.database.interrupt()
+
+    def close(self) -> None:
+        self.database.close()
+
+    def select(self, table: SourceTable, values: Sequence[str], where: str | None, order: Sequence[str]) -> str:
+        name = self.name(table.name)
+        # A bare name would sort by the selected value, which may be the column's text.
+        ordering = f" ORDER BY {', '.join(f'{name}.{quote(column)}' for column in order)}" if order else ""
+        condition = f" WHERE ({where}\n)" if where else ""
+        return f"SELECT {', '.join(values)} FROM {name}{condition}{ordering}"
+
+
+def quoted_text(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def source_file(connection: Connection, context: StepContext) -> Path:
+    path = database_file(connection, context.environment.root)
+    if not path.is_file():
+        raise DefinitionError(f'The connection "{connection.name}" names the file {path}, which does not exist.')
+    return path

@@ -26,9 +26,10 @@ class SharedFile:
         self._mutex = threading.Lock()
         self._database: duckdb.DuckDBPyConnection | None = None
         self._sessions = 0
+        self._is_read_only = False
 
-    def join(self, connection: Connection, context: StepContext) -> duckdb.DuckDBPyConnection:
-        wait_for_lock(lambda: self._open(connection), connection, context)
+    def join(self, connection: Connection, context: StepContext, read_only: bool) -> duckdb.DuckDBPyConnection:
+        wait_for_lock(lambda: self._open(connection, read_only), connection, context)
         assert self._database is not None
         return self._database.cursor()
 
@@ -39,11 +40,14 @@ class SharedFile:
                 database, self._database = self._database, None
                 database.close()
 
-    def _open(self, connection: Connection) -> str | None:
+    def _open(self, connection: Connection, read_only: bool) -> str | None:
         with self._mutex:
+            if self._sessions and self._is_read_only and not read_only:
+                return f"{self.path} is being read by another load"
             try:
                 if self._database is None:
-                    self._database = _configured(duckdb.connect(self.path), connection)
+                    self._database = _configured(duckdb.connect(self.path, read_only=read_only), connection)
+                    self._is_read_only = read_only
             except duckdb.Error as error:
                 if "Could not set lock" not in str(error) and "used by another process" not in str(error):
                     raise UnavailableError(f"{self.path} cannot be opened: {error}") from error

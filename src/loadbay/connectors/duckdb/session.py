@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Generator, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -57,11 +57,13 @@ class DuckDB(Database):
     holds_nested = True
     counting = "SELECT count(*), max(hash(*COLUMNS(*))) FROM (\n{})"
 
-    def __init__(self, connection: Connection, context: StepContext, *, create: bool = True) -> None:
+    def __init__(
+        self, connection: Connection, context: StepContext, *, create: bool = True, read_only: bool = False
+    ) -> None:
         super().__init__(connection, context)
         path = database_file(connection, context.environment.root)
         self._file = shared_file(path) if create or path.exists() else None
-        self._session = self._file.join(connection, context) if self._file else duckdb.connect()
+        self._session = self._file.join(connection, context, read_only) if self._file else duckdb.connect()
         self._has_zone = False
 
     def rows(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
@@ -75,7 +77,7 @@ class DuckDB(Database):
     def run(self, sql: str, *parameters: object) -> pa.Table | int | None:
         result: pa.Table | int | None = None
         with self._sorting_errors():
-            self._start_in_utc()
+            self.start_in_utc()
             for statement in self._session.extract_statements(sql):
                 if statement.type.name in _CHANGES and not re.search(r"(?i)\breturning\b", statement.query):
                     result = self.execute(statement.query, *parameters)
@@ -88,7 +90,12 @@ class DuckDB(Database):
         return result
 
     def read(self, sql: str, *parameters: object) -> Generator[pa.RecordBatch, None, None]:
-        self._start_in_utc()
+        with closing(self.stream(sql, *parameters)) as batches:
+            yield from map(_finite, batches)
+
+    def stream(self, sql: str, *parameters: object) -> Generator[pa.RecordBatch, None, None]:
+        """Like `read`, but infinite dates pass."""
+        self.start_in_utc()
         with self._sorting_errors():
             relation = self._session.sql(sql, params=parameters or None)
             casts = ["::VARCHAR" * (str(type) in _READ_AS_TEXT) for type in relation.types]
@@ -97,14 +104,14 @@ class DuckDB(Database):
                 relation = relation.project(", ".join(f"#{at}{cast} AS {quote(name)}" for at, (cast, name) in columns))
             with relation.to_arrow_reader(_READ_ROWS) as reader:
                 try:
-                    yield _finite(next(reader, None) or pa.RecordBatch.from_pylist([], reader.schema))
-                    yield from map(_finite, reader)
+                    yield next(reader, None) or pa.RecordBatch.from_pylist([], reader.schema)
+                    yield from reader
                 except (OSError, pa.ArrowException) as error:  # Through Arrow, DuckDB's error is mere text.
                     self.context.check_canceled()
                     raise DataError(str(error)) from error
 
     def count(self, sql: str, *parameters: object) -> int:
-        self._start_in_utc()
+        self.start_in_utc()
         return super().count(sql, *parameters)
 
     def roll_back(self) -> bool:
@@ -174,6 +181,16 @@ class DuckDB(Database):
             return str(self._session.from_arrow(pa.table({"value": pa.nulls(0, column.type)})).types[0])
         return column.native or _SQL_TYPES[column.type]
 
+    def column_for(self, source: Column, dialect: str) -> Column:
+        if dialect == self.dialect and not source.native:
+            return Column(source.name, source.type)
+        return super().column_for(source, dialect)
+
+    def _native_for(self, native: str, dialect: str) -> str | None:
+        if dialect == self.dialect and not re.search(r"ENUM\(|UNION\(|VARIANT", native):
+            return native
+        return {"uuid": "uuid", "json": "JSON", "jsonb": "JSON"}.get(native.lower())
+
     def referenced_key(self, table: TableName) -> list[str]:
         keys = self.rows(
             "SELECT referenced_column_names FROM duckdb_constraints() WHERE constraint_type = 'FOREIGN KEY' "
@@ -208,7 +225,7 @@ class DuckDB(Database):
         if self._file:
             self._file.leave()
 
-    def _start_in_utc(self) -> None:
+    def start_in_utc(self) -> None:
         """Only users' statements pay for loading time zones, and a script may then set another."""
         if not self._has_zone:
             self.execute("SET TimeZone = 'UTC'")
@@ -233,10 +250,8 @@ class DuckDB(Database):
         return [text for (text,) in found]
 
     def _column(self, table: TableName, name: str, sql_type: str, nullable: bool, has_default: bool) -> Column:
-        type = _TYPES.get(sql_type)
-        if decimal := re.fullmatch(r"DECIMAL\((\d+), ?(\d+)\)", sql_type):
-            type = pa.decimal128(int(decimal[1]), int(decimal[2]))
-        elif sql_type.endswith("]") or sql_type.startswith(("STRUCT", "MAP")):
+        type = scalar_type(sql_type)
+        if sql_type.endswith("]") or sql_type.startswith(("STRUCT", "MAP")):
             type = self._session.sql(f"SELECT {quote(name)} FROM {self.name(table)} LIMIT 0").to_arrow_table()[0].type
         native = sql_type.lower() if sql_type == "UUID" else sql_type
         return Column(name, type or TEXT, nullable, native=None if type else native, has_default=has_default)
@@ -262,6 +277,11 @@ class DuckDB(Database):
             " Raise it with ?memory_limit=8GB in the URL." if isinstance(error, duckdb.OutOfMemoryException) else ""
         )
         return UnavailableError(f"{self.connection.name}: {error}{advice}")
+
+
+def scalar_type(sql_type: str) -> pa.DataType | None:
+    decimal = re.fullmatch(r"DECIMAL\((\d+), ?(\d+)\)", sql_type)
+    return pa.decimal128(int(decimal[1]), int(decimal[2])) if decimal else _TYPES.get(sql_type)
 
 
 def _finite(batch: pa.RecordBatch) -> pa.RecordBatch:

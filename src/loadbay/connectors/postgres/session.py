@@ -164,6 +164,9 @@ class Postgres(Database):
     def sql_type(self, column: Column) -> str:
         return types.sql_type(column)
 
+    def _native_for(self, native: str, dialect: str) -> str | None:
+        return types.native_for(native, dialect)
+
     def referenced_key(self, table: TableName) -> list[str]:
         keys = self.rows(_REFERENCED_KEY, self.name(table))
         return list(keys[0][0]) if keys else []

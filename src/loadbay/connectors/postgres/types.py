@@ -25,6 +25,12 @@ _TYPES = {
 }
 _SQL_TYPES = {type: name for name, type in _TYPES.items()}
 _SIZE = re.compile(r"\((\d+)(?:,(\d+))?\)")
+# What every server has. Not money, which follows the server's locale, nor the types that name its own objects.
+_BUILT_IN = re.compile(
+    rf"({'|'.join(_TYPES)}|numeric|uuid|jsonb?|xml|interval[a-z ]*|time with time zone|bit( varying)?|inet|cidr"
+    r"|macaddr8?|(int[48]|num|ts|tstz|date)(multi)?range|point|line|lseg|box|path|polygon|circle|tsvector|tsquery"
+    r"|oid|pg_lsn)(\[\])?"
+)
 
 
 def column_of(name: str, sql_type: str, nullable: bool, has_default: bool) -> Column:
@@ -50,3 +56,14 @@ def sql_type(column: Column) -> str:
     if types.is_decimal(column.type):
         return f"numeric({column.type.precision},{column.type.scale})"
     return column.native or (f"varchar({column.length})" if column.length else _SQL_TYPES[column.type])
+
+
+def native_for(native: str, dialect: str) -> str | None:
+    """Sizes are left out, so that a source may raise them."""
+    if dialect != "postgres":
+        return {"uuid": "uuid", "numeric": "numeric", "json": "json"}.get(native.lower())
+    base = re.sub(r"\([-\d,]+\)", "", native)
+    if not _BUILT_IN.fullmatch(base):
+        return None
+    # Without a size these two would hold one bit or character.
+    return re.sub(r"^interval[a-z ]*", "interval", re.sub(r"^(bit|character)(?! )", r"\1 varying", base))

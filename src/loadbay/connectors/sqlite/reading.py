@@ -4,6 +4,7 @@ import marshal
 import sqlite3
 from collections.abc import Iterator, Sequence
 from tempfile import SpooledTemporaryFile
+from typing import Any
 
 import pyarrow as pa
 
@@ -13,17 +14,22 @@ from loadbay.core.types import TEXT
 _TYPES: dict[type, pa.DataType] = {int: pa.int64(), float: pa.float64(), bytes: pa.binary(), str: TEXT}
 
 
+def pieces(cursor: sqlite3.Cursor) -> Iterator[list[tuple[Any, ...]]]:
+    wanted = 16
+    while rows := cursor.fetchmany(wanted):
+        yield list(zip(*rows, strict=True))
+        wanted = rows_to_fetch(len(rows), len(marshal.dumps(rows)))
+
+
 def batches(cursor: sqlite3.Cursor) -> Iterator[pa.RecordBatch]:
     names = [facts[0] for facts in cursor.description]
     seen: list[set[type]] = [set() for _ in names]
-    sizes, wanted = [], 16
+    sizes = []
     with SpooledTemporaryFile(8 << 20) as spool:
-        while rows := cursor.fetchmany(wanted):
-            columns = list(zip(*rows, strict=True))
+        for columns in pieces(cursor):
             for types, values in zip(seen, columns, strict=True):
                 types.update(map(type, values))
             sizes.append(spool.write(marshal.dumps(columns)))
-            wanted = rows_to_fetch(len(rows), sizes[-1])
         spool.seek(0)
         for size in sizes or [0]:
             columns = marshal.loads(spool.read(size)) if size else [()] * len(names)
@@ -33,8 +39,13 @@ def batches(cursor: sqlite3.Cursor) -> Iterator[pa.RecordBatch]:
 def _array(values: Sequence[object], seen: set[type]) -> pa.Array:
     types = [arrow for python, arrow in _TYPES.items() if python in seen]
     if len(types) > 1:
-        return pa.array(map(_text, values), TEXT)
+        return texts(values)
     return pa.array(values, types[0] if types else pa.null())
+
+
+def texts(values: Sequence[object]) -> pa.Array:
+    """SQLite's own text for a double may lack its last digits, and bytes need not be text at all."""
+    return pa.array(values if set(map(type, values)) <= {str, type(None)} else map(_text, values), TEXT)
 
 
 def _text(value: object) -> str | None:

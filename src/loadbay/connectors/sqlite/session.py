@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Generator, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 import pyarrow as pa
@@ -26,13 +26,15 @@ class Sqlite(Database):
     counting = "WITH _loadbay_counted AS MATERIALIZED ({}) SELECT count(*) FROM _loadbay_counted"
     row_id = ("_rowid_",)
 
-    def __init__(self, connection: Connection, context: StepContext, *, create: bool = True) -> None:
+    def __init__(
+        self, connection: Connection, context: StepContext, *, create: bool = True, read_only: bool = False
+    ) -> None:
         super().__init__(connection, context)
         self._path = database_file(connection, context.environment.root)
         is_new = not self._path.exists()
         with self._sorting_errors():
-            place = self._path if create or not is_new else ":memory:"
-            self._session = sqlite3.connect(place, timeout=0.1, isolation_level=None, check_same_thread=False)
+            place = self._path.as_uri() + "?mode=ro" * read_only if create or not is_new else ":memory:"
+            self._session = sqlite3.connect(place, uri=True, timeout=0.1, isolation_level=None, check_same_thread=False)
         if is_new:  # So that a reader and a load need not wait for each other.
             self.execute("PRAGMA journal_mode = WAL")
 
@@ -54,6 +56,11 @@ class Sqlite(Database):
     def read(self, sql: str, *parameters: object) -> Generator[pa.RecordBatch, None, None]:
         with self._sorting_errors():
             yield from reading.batches(self._cursor(sql, parameters))
+
+    def fetch(self, sql: str) -> Iterator[list[tuple[Any, ...]]]:
+        """Yield a query's rows as the driver gives them, column by column, in pieces of bounded size."""
+        with self._sorting_errors(), closing(self._cursor(sql, ())) as cursor:
+            yield from reading.pieces(cursor)
 
     def roll_back(self) -> bool:
         if is_open := self._session.in_transaction:

@@ -1,0 +1,117 @@
+"""A PostgreSQL server as a source."""
+
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+
+import pyarrow as pa
+
+from loadbay.connectors.postgres import types
+from loadbay.connectors.postgres.session import Postgres
+from loadbay.connectors.source import SessionSource, SourceTable, quoted_text
+from loadbay.core.environment import Connection
+from loadbay.core.errors import LoadbayError
+from loadbay.core.names import TableName, quote
+from loadbay.core.steps import StepContext
+from loadbay.core.types import TEXT, Column
+
+# Without row_security a query fails where a policy would hide rows.
+_SETTINGS = """
+    SET default_transaction_read_only = on; SET row_security = off; SET standard_conforming_strings = on;
+    SET DateStyle = 'ISO, MDY'; SET IntervalStyle = postgres; SET extra_float_digits = 3; SET bytea_output = hex;
+    SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0"""
+_TABLES = """
+    SELECT c.oid, nspname, relname, relkind FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT relispartition
+      AND nspname !~ '^pg_' AND nspname NOT IN ('information_schema', '_loadbay')
+      AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')
+    ORDER BY 2, 3"""
+# A domain, also one over another, is read as its base type.
+_COLUMNS = """
+    WITH RECURSIVE typed AS (
+        SELECT attrelid, attnum, attname, attnotnull, atttypid AS type, atttypmod AS modifier FROM pg_attribute
+        WHERE attrelid = ANY ($1::oid[]) AND attnum > 0 AND NOT attisdropped
+        UNION ALL
+        SELECT attrelid, attnum, attname, attnotnull, typbasetype, typtypmod
+        FROM typed JOIN pg_type ON oid = type WHERE typtype = 'd')
+    SELECT attrelid, attname, format_type(type, modifier), NOT attnotnull
+    FROM typed JOIN pg_type ON oid = type WHERE typtype <> 'd' ORDER BY attrelid, attnum"""
+# A table's rows include those of its heirs, which its key does not cover. Sizes are asked without taking locks.
+_FACTS = """
+    WITH RECURSIVE family AS (
+        SELECT root, root AS member FROM unnest($1::oid[]) AS root
+        UNION SELECT root, inhrelid FROM family JOIN pg_inherits ON inhparent = member)
+    SELECT root, sum(relpages)::bigint * current_setting('block_size')::int, count(*) > 1,
+           array(SELECT attname::text FROM pg_constraint, unnest(conkey) WITH ORDINALITY AS k (number, place)
+                 JOIN pg_attribute ON attrelid = root AND attnum = number
+                 WHERE conrelid = root AND contype = 'p' ORDER BY place)
+    FROM family JOIN pg_class ON oid = member GROUP BY root"""
+_MISSING_RIGHTS = """
+    WITH wanted AS (
+        SELECT c.oid, n.oid AS schema, nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+        WHERE c.oid = ANY ($1::oid[]))
+    SELECT format('GRANT USAGE ON SCHEMA %I TO %I', nspname, current_user) FROM wanted
+    WHERE NOT has_schema_privilege(schema, 'USAGE')
+    UNION SELECT format('GRANT SELECT ON %I.%I TO %I', nspname, relname, current_user) FROM wanted
+    WHERE NOT has_table_privilege(oid, 'SELECT') AND EXISTS (
+        SELECT FROM pg_attribute WHERE attrelid = oid AND attnum > 0 AND NOT attisdropped
+           AND NOT has_column_privilege(oid, attnum, 'SELECT'))
+    UNION SELECT format('ALTER ROLE %I BYPASSRLS -- a policy hides rows of %I.%I', current_user, nspname, relname)
+    FROM wanted WHERE row_security_active(oid) ORDER BY 1"""
+
+
+class PostgresSource(SessionSource):
+    dialect = "postgres"
+    database: Postgres
+
+    @cached_property
+    def default_schema(self) -> str:
+        return str(self.database.resolve(TableName(None, "any")).schema)
+
+    def tables(self, wanted: Callable[[TableName], bool]) -> list[SourceTable]:
+        listed = ((oid, TableName(schema, name), kind) for oid, schema, name, kind in self.rows(_TABLES))
+        chosen = {oid: (name, kind) for oid, name, kind in listed if wanted(name)}
+        columns: dict[int, list[Column]] = defaultdict(list)
+        for oid, name, sql_type, nullable in self.database.rows(_COLUMNS, list(chosen)):
+            columns[oid].append(types.column_of(name, sql_type, nullable, False))
+        found = {}
+        for oid, size, has_heirs, key in self.database.rows(_FACTS, list(chosen)):
+            name, kind = chosen[oid]
+            unique = () if has_heirs and kind != "p" else tuple(key)
+            found[oid] = SourceTable(name, tuple(columns[oid]), unique, kind in "vm", str(oid), max(size, 0))
+        return [found[oid] for oid in chosen if oid in found]
+
+    @contextmanager
+    def snapshot(self, joining: str | None = None) -> Iterator[str | None]:
+        self.database.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        try:
+            if joining:
+                self.database.execute(f"SET TRANSACTION SNAPSHOT {quoted_text(joining)}")
+            yield joining or self.rows("SELECT pg_export_snapshot()")[0][0]
+        finally:
+            with suppress(LoadbayError):  # A broken session has no transaction.
+                self.database.execute("ROLLBACK")
+
+    def read(
+        self, table: SourceTable, columns: Sequence[Column], where: str | None = None, order: Sequence[str] = ()
+    ) -> Generator[pa.RecordBatch, None, None]:
+        values = [
+            f"CAST({quote(c.name)} AS {'text' if c.type == TEXT else types.sql_type(c)}) AS {quote(c.name)}"
+            for c in columns
+        ]
+        return self.database.read(self.select(table, values, where, order))
+
+    def literal(self, text: str, column: Column) -> str:
+        """One without a type takes that of whatever it is compared with, also an enum's."""
+        return quoted_text(text) if column.type == TEXT else f"CAST({quoted_text(text)} AS {types.sql_type(column)})"
+
+    def missing_rights(self, tables: Sequence[SourceTable]) -> list[str]:
+        grants = self.database.rows(_MISSING_RIGHTS, [int(table.identity) for table in tables])
+        return [f"The account lacks a right on {self.connection.name}. Run: {grant}" for (grant,) in grants]
+
+
+def connect(connection: Connection, context: StepContext, target: Connection | None) -> PostgresSource:
+    database = Postgres(connection, context)
+    database.execute(_SETTINGS)
+    return PostgresSource(database)
