@@ -17,12 +17,14 @@ from loadbay.scheduler.duties import Post
 from loadbay.scheduler.followers import Followers
 from loadbay.scheduler.retries import Retries
 from loadbay.scheduler.roster import Roster
+from loadbay.scheduler.warm_up import freeze_definitions
 
 # How soon an edit is noticed, and what another process has put in the catalog.
 REFRESH_SECONDS = 0.25
 HEARTBEAT_SECONDS = 5
 # Looks at distant folders must leave threads for the others.
 MAX_LOOKS_AT_ONCE = 32
+MANY_PLANS = 1000
 NAME = "scheduler"
 
 
@@ -101,6 +103,8 @@ class Scheduler:
                     roster.adopt(program.plans)
                     self._followers.adopt(program.plans)
                     self._program = program
+                    if len(program.plans) > MANY_PLANS:
+                        freeze_definitions()
         except Exception as error:
             problem = describe_error(error)
         changed, self._problem = problem != self._problem, problem
