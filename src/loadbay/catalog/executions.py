@@ -59,6 +59,7 @@ class Request:
 
     def repeated(self) -> str:
         kept = {"params": dict(self.options.params), "full": self.options.full, "select": self.select}
+        kept |= {"start": self.options.start, "end": self.options.end}
         return json.dumps(kept | {"only": self.only}, sort_keys=True)
 
 
@@ -158,7 +159,8 @@ class Executions:
     def request(self, id: int) -> Request:
         [row] = self._database.rows(f"SELECT {_COLUMNS} FROM execution WHERE id = ?", id)
         kept = json.loads(row["options"])
-        options = RunOptions(kept["full"], kept["params"], row["load_time"], row["effective_time"])
+        times = row["load_time"], row["effective_time"]
+        options = RunOptions(kept["full"], kept["params"], *times, kept["start"], kept["end"])
         said = row["description"], row["reference"], row["resumed_from"]
         return Request(options, tuple(kept["select"]), *said, tuple(kept["only"]))
 

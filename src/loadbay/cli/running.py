@@ -36,6 +36,8 @@ def run(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")] = False,
     threads: Threads = None,
     full: Annotated[bool, typer.Option("--full", help="Load everything again. Needs a name.")] = False,
+    start: Annotated[str | None, typer.Option("--from", metavar="T", help="Load again from this cursor value.")] = None,
+    end: Annotated[str | None, typer.Option("--to", metavar="T", help="Load again up to this cursor value.")] = None,
     log_format: LogFormat = "text",
     verbose: Verbose = False,
     as_json: Json = False,
@@ -53,6 +55,7 @@ def run(
 
     asked: dict[str, Any] = {"full": full, "threads": threads, "select": select or (), "params": _params(param or [])}
     asked |= {"effective_time": effective_time, "description": description, "reference": reference, "wait": wait}
+    asked |= {"start": start, "end": end}
     if dry_run:
         _dry_run(context, plan, asked, as_json)
         return

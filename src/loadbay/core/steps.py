@@ -25,6 +25,9 @@ class RunOptions:
     # When the first execution of a chain of resumes started, and the moment that its data stands for.
     load_time: datetime | None = None
     effective_time: datetime | None = None
+    # The range of a cursor to load again, as it was typed.
+    start: str | None = None
+    end: str | None = None
 
 
 @dataclass(frozen=True)

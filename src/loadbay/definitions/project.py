@@ -17,12 +17,14 @@ from loadbay.definitions.files import FilesLoad, Text
 from loadbay.definitions.plans import PlanDefinition, no_such_load
 from loadbay.definitions.problems import Mistake, Mistakes, mistakes_in, suggest
 from loadbay.definitions.records import Duration, Load, Record
+from loadbay.definitions.replicate import ReplicateLoad
 from loadbay.definitions.schedules import input_mistakes
 from loadbay.definitions.transform import TransformLoad
 
 # A record's validator is built when it is first used, so a kind costs only the projects that have it.
 KINDS: dict[str, type[Load]] = {
     "files": FilesLoad,
+    "replicate": ReplicateLoad,
     "execute": ExecuteLoad,
     "transform": TransformLoad,
 }

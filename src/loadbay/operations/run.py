@@ -27,6 +27,8 @@ class Asked:
     """What a person may say about one run."""
 
     full: bool = False
+    start: str | None = None
+    end: str | None = None
     threads: int | None = None
     params: Mapping[str, str] = field(default_factory=dict)
     select: str | Sequence[str] = ()
@@ -158,6 +160,8 @@ def _explain(spec: StepSpec, plan: Plan) -> dict[str, Any]:
 def _plan(project: ProjectHandle, name: str | None, asked: Asked) -> tuple[Defined, Plan]:
     if asked.full and name is None:
         raise DefinitionError("--full loads everything again, so it needs the name of a load or plan.")
+    if asked.full and (asked.start, asked.end) != (None, None):
+        raise DefinitionError("--full loads everything again, and --from and --to only a range. Give one or the other.")
     with project.catalog() as catalog:
         defined = project.defined(catalog)
     plan = plan_of(defined, name or EVERY_LOAD)
@@ -168,6 +172,8 @@ def _plan(project: ProjectHandle, name: str | None, asked: Asked) -> tuple[Defin
         )
     params = {**plan.options.params, **{key: str(value) for key, value in asked.params.items()}}
     options = replace(plan.options, full=asked.full, params=params, effective_time=_moment(asked.effective_time))
+    start, end = (None if bound is None else str(bound) for bound in (asked.start, asked.end))
+    options = replace(options, start=start, end=end)
     select = (asked.select,) if isinstance(asked.select, str) else tuple(asked.select)
     return defined, replace(plan, options=options, select=select, threads=_threads(asked.threads) or plan.threads)
 

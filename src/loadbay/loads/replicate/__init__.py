@@ -1,0 +1,113 @@
+"""`kind: replicate`: tables are kept in step with those of another database, each by a step of its own."""
+
+from typing import TYPE_CHECKING, Any
+
+from loadbay.connectors import dialect_of, open_database, open_source
+from loadbay.core.environment import DEFAULT_CONNECTION, Environment
+from loadbay.core.errors import LoadbayError
+from loadbay.core.names import parse_table_name
+from loadbay.core.steps import RunOptions, StepContext, StepResult, StepSpec
+from loadbay.core.touches import Tables, Touches
+from loadbay.core.uris import parse_data_uri
+from loadbay.definitions.replicate import ReplicateLoad
+from loadbay.loads.replicate.patterns import target_of
+
+if TYPE_CHECKING:
+    from loadbay.connectors.database import Database
+    from loadbay.loads.replicate.copies import TableCopy
+
+
+class Replicate:
+    def touches(self, load: ReplicateLoad, environment: Environment) -> Touches:
+        origin, destination = parse_data_uri(load.source), parse_data_uri(load.to)
+        pattern, to = (parse_table_name(environment.expand(uri.path)) for uri in (origin, destination))
+        # The pattern matches itself, which gives the narrowest pattern for its copies.
+        written = target_of(pattern, pattern, to) if pattern.schema or "*" not in (to.schema or "") else to
+        return Touches(
+            frozenset([Tables.on(origin.connection or "", pattern, environment)]),
+            frozenset([Tables.on(destination.connection or DEFAULT_CONNECTION, written, environment)]),
+        )
+
+    def steps(self, name: str, load: ReplicateLoad, options: RunOptions, environment: Environment) -> list[StepSpec]:
+        from loadbay.loads.replicate.selection import selected, side
+
+        origin, pattern = side(load.source, environment)
+        with open_source(environment.connection(origin), StepContext(environment)) as source:
+            copies = selected(load, environment, source)
+        definition, is_single = load.plain(), len(copies) == 1 and "*" not in str(pattern)
+        return [
+            StepSpec(
+                name if is_single else f"{name}.{copy.name}",
+                name,
+                load.kind,
+                definition,
+                options,
+                detail={"copy": copy},
+                priority=copy.priority,
+                connections=tuple(dict.fromkeys([copy.source_connection, copy.target_connection])),
+            )
+            for copy in copies
+        ]
+
+    def run(self, spec: StepSpec, context: StepContext) -> StepResult:
+        from loadbay.loads.replicate.table import replicate
+
+        return replicate(spec.detail["copy"], spec.options, context)
+
+    def explain(self, spec: StepSpec, environment: Environment) -> dict[str, Any]:
+        return explained(spec.detail["copy"], environment)
+
+    def check(self, load: ReplicateLoad, environment: Environment, *, offline: bool) -> list[str]:
+        from loadbay.loads.replicate.hashing import secret_of
+        from loadbay.loads.replicate.selection import selected, side
+
+        try:
+            origin, destination = (environment.connection(side(uri, environment)[0]) for uri in (load.source, load.to))
+            dialect_of(destination)
+            if "hash" in load.columns.values():
+                secret_of(load.hash_key, environment)
+            if offline:
+                return []
+            with open_source(origin, StepContext(environment)) as source:
+                copies = selected(load, environment, source)
+                found = source.missing_rights([copy.source for copy in copies])
+            with open_database(destination, StepContext(environment), create=False) as database:
+                for copy in copies:
+                    found += _problems(copy, database)
+        except LoadbayError as error:
+            return [str(error)]
+        return list(dict.fromkeys(found))
+
+
+def explained(copy: "TableCopy", environment: Environment) -> dict[str, Any]:
+    kept = [column.name for column in copy.columns]
+    facts = {
+        "from": f"{copy.source.name}@{environment.connection(copy.source_connection).name}",
+        "to": f"{copy.target}@{environment.connection(copy.target_connection).name}",
+        "method": copy.method,
+        "cursor": copy.cursor,
+        "key": list(copy.key),
+        "where": copy.where,
+        "columns": kept,
+        "hashed": list(copy.hashed),
+        "excluded": [column.name for column in copy.source.columns if kept and column.name not in kept],
+        "error": copy.problem,
+    }
+    return {name: fact for name, fact in facts.items() if fact}
+
+
+def _problems(copy: "TableCopy", database: "Database") -> list[str]:
+    from loadbay.loads.replicate.copies import FEED, settled
+    from loadbay.writing.target import Target
+
+    try:
+        target = Target(database, copy.target, FEED)
+        if missing := database.missing_rights(target.table):
+            return missing
+        settled(copy, target.stream().position)
+    except LoadbayError as error:
+        return [str(error)]
+    return []
+
+
+KIND = Replicate()

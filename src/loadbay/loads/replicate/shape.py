@@ -1,0 +1,137 @@
+"""The target table follows the source's columns. It loses only what `columns` hides."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+from loadbay.connectors import dialect_of
+from loadbay.connectors.database import Database
+from loadbay.core.errors import DataError, DefinitionError
+from loadbay.core.names import quote
+from loadbay.core.types import TEXT, Column, common_type
+from loadbay.loads.replicate.copies import TableCopy, remembered
+from loadbay.loads.replicate.patterns import matches
+from loadbay.writing.naming import column_names
+from loadbay.writing.target import Transaction
+
+
+def evolve(transaction: Transaction, copy: TableCopy) -> list[Column]:
+    """Make or change the table, note the copy's rules in the position, and return `target_columns`.
+
+    Whoever advances the position afterwards keeps what is in it.
+    """
+    database, before = transaction.database, transaction.position
+    if transaction.columns:
+        _drop_outdated_key(transaction, copy)
+        _remove_hidden(transaction, copy)
+    present = {column.name: column for column in transaction.columns}
+    wanted = target_columns(database, copy, transaction.columns)
+    transaction.evolve(wanted)
+    types, old_types = copy.types(), before.get("types", {})
+    for column, own in zip(copy.columns, wanted, strict=True):
+        # A type that someone chose for the target stands until the source's changes.
+        if own.name in present and old_types.get(column.name, types[column.name]) != types[column.name]:
+            _widen(transaction, own, _new_column(database, copy, column))
+    transaction.advance(remembered(copy, transaction.position))
+    by_name = {column.name: column for column in transaction.columns}
+    return [by_name[column.name] for column in wanted]
+
+
+def target_columns(database: Database, copy: TableCopy, present: Sequence[Column]) -> list[Column]:
+    """Return the target's column for each of the copy's, in the same order: one that is present, or one to add."""
+    by_name = {column.name: column for column in present}
+    names = [column.name for column in copy.columns]
+    if not by_name.keys() >= set(names):
+        names = column_names(names, list(by_name), database.longest_name)
+    return [
+        by_name.get(name) or replace(_new_column(database, copy, column), name=name)
+        for column, name in zip(copy.columns, names, strict=True)
+    ]
+
+
+def in_target(names: Sequence[str], copy: TableCopy, columns: Sequence[Column]) -> list[str]:
+    """Return the source's names, such as those of the key, as `target_columns` spells them."""
+    spelled = {column.name: own.name for column, own in zip(copy.columns, columns, strict=True)}
+    return [spelled[name] for name in names]
+
+
+def add_key(transaction: Transaction, copy: TableCopy, columns: Sequence[Column]) -> None:
+    """Give a table that was just made and filled the source's primary key.
+
+    DuckDB gets none: it joins without an index, and would have to hold this one in memory.
+    """
+    database, table = transaction.database, transaction.table
+    is_primary = copy.key and copy.key == copy.source.key
+    if not is_primary or database.dialect == "duckdb":
+        return
+    key = ", ".join(map(quote, in_target(copy.key, copy, columns)))
+    name = f"_loadbay_key_{hashlib.sha256(f'{table} {database.context.attempt_id}'.encode()).hexdigest()[:16]}"
+    if database.dialect == "postgres" and not any(copy.column(part).nullable for part in copy.key):
+        database.execute(f"ALTER TABLE {database.name(table)} ADD CONSTRAINT {name} PRIMARY KEY ({key})")
+        removal = f"ALTER TABLE {database.name(table)} DROP CONSTRAINT IF EXISTS {name}"
+    else:
+        database.execute(f"CREATE UNIQUE INDEX {name} ON {database.name(table)} ({key})")
+        removal = (
+            f"DROP INDEX IF EXISTS {quote(table.schema or '') + '.' if database.dialect == 'postgres' else ''}{name}"
+        )
+    transaction.advance(transaction.position | {"key": {"columns": list(copy.key), "removal": removal}})
+
+
+def _drop_outdated_key(transaction: Transaction, copy: TableCopy) -> None:
+    made = transaction.position.get("key")
+    if made and not tuple(made["columns"]) == copy.key == copy.source.key:
+        database = transaction.database
+        database.execute(made["removal"])
+        for column in transaction.columns if database.dialect == "postgres" else ():
+            if column.name in made["columns"]:
+                database.execute(
+                    f"ALTER TABLE {database.name(transaction.table)} ALTER {quote(column.name)} DROP NOT NULL"
+                )
+        transaction.columns = database.columns(transaction.table)
+        transaction.advance(transaction.position | {"key": None})
+
+
+def _remove_hidden(transaction: Transaction, copy: TableCopy) -> None:
+    """A column that is read is overwritten. One that is not would keep what it was given before it was hidden."""
+    if not copy.hiding or transaction.position.get("fingerprint") == copy.fingerprint:
+        return
+    database, table = transaction.database, transaction.table
+    read = {column.name for column in target_columns(database, copy, transaction.columns)}
+    excluded = [column.name for column in copy.source.columns if column.name in copy.ruled]
+    unread = [column.name for column in transaction.columns if column.name not in read]
+    hidden = set(column_names(excluded, [column.name for column in transaction.columns], database.longest_name))
+    for name in unread:
+        is_hashed = transaction.position.get("types", {}).get(name) == "hash"
+        if name in hidden or (not is_hashed and any(matches(pattern, name) for pattern in copy.hiding)):
+            if database.dependents(table, [name]):
+                database.execute(f"UPDATE {database.name(table)} SET {quote(name)} = NULL")
+                transaction.changes.append(f'Emptied the hidden column "{name}" of {table}.')
+            else:
+                database.execute(f"ALTER TABLE {database.name(table)} DROP COLUMN {quote(name)}")
+                transaction.changes.append(f'Dropped the hidden column "{name}" of {table}.')
+    transaction.columns = database.columns(table)
+
+
+def _new_column(database: Database, copy: TableCopy, column: Column) -> Column:
+    source = dialect_of(database.context.environment.connection(copy.source_connection))
+    return database.column_for(Column(column.name, TEXT) if column.name in copy.hashed else column, source)
+
+
+def _widen(transaction: Transaction, old: Column, new: Column) -> None:
+    """Give the column a type that holds both the old values and the new."""
+    database, table = transaction.database, transaction.table
+    if old.native == new.native and old.type == new.type:
+        length = old.length and new.length and max(old.length, new.length)
+        wider = Column(old.name, old.type, length=length, native=old.native)
+    else:
+        wider = Column(old.name, TEXT if old.native or new.native else common_type(old.type, new.type))
+    if database.sql_type(wider) == database.sql_type(old) and old.second_digits is None:
+        return
+    change = f'"{old.name}" of {table} from {database.sql_type(old)} to {database.sql_type(wider)}'
+    try:
+        database.retype(table, old, wider)
+    except (DataError, DefinitionError) as error:
+        advice = "Drop what depends on the column, or change its type yourself."
+        raise DataError(f"The column must widen, {change}, and the database refuses: {error}. {advice}") from error
+    transaction.changes.append(f"Widened the column {change}.")
+    transaction.columns = database.columns(table)
