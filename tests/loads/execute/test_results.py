@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyarrow import parquet
 
+from loadbay import Project
 from loadbay.core.environment import Environment
 from loadbay.core.errors import DefinitionError, LoadbayError
 from loadbay.definitions.execute import ResultColumn
@@ -161,3 +162,16 @@ def test_the_examples_of_the_manual_run(tmp_path):
         done = loadbay(*shlex.split(line)[1:], cwd=tmp_path)
         assert done.returncode == 0, done.stdout + done.stderr
     assert (tmp_path / "out/Oslo.csv").exists()
+
+
+@pytest.mark.parametrize("argument", ["target_data_uri", "error_data_uri"])
+def test_a_result_never_overwrites_a_script(tmp_path, argument):
+    (tmp_path / "report.sql").write_text("select 1")
+    with pytest.raises(DefinitionError, match="would be overwritten"):
+        Project(tmp_path).execute("(*.sql)@warehouse", **{argument: "${input_logical_name}.sql"})
+    assert (tmp_path / "report.sql").read_text() == "select 1"
+
+
+def test_a_command_s_log_speaks_of_no_rows(tmp_path):
+    (tmp_path / "loadbay.yaml").write_text("loads: {c: {kind: execute, command: ['true']}}")
+    assert loadbay("-C", tmp_path, "run").stderr.strip().endswith("c: It succeeded.")

@@ -59,7 +59,7 @@ class Execute:
         if error and not load.fail_on_error and not load.strict_execution:
             context.log("warning", error)
             return replace(outcome.changes, message=f"It ended with exit code {outcome.exit_code}.")
-        return replace(outcome.changes, message=message, error=error)
+        return replace(outcome.changes, message=message or (None if error else "It succeeded."), error=error)
 
     def explain(self, spec: StepSpec, environment: Environment) -> dict[str, Any]:
         job, runtime, mode = _unpacked(spec, environment)

@@ -44,11 +44,14 @@ class Job:
 
     def check_places(self, runtimes: Sequence[Runtime], modes: Sequence[Mode]) -> None:
         """Refuse, before anything runs, a template that is wrong or would let one result overwrite another."""
-        taken = set()
+        taken, scripts = set(), {Path(runtime.path).resolve() for runtime in runtimes if runtime.path}
         for runtime, mode in zip(runtimes, modes, strict=True):
-            if self.load.stores_errors:
-                self._place(self.load.error_data_uri, runtime)
-            if (place := self.target(runtime, mode)) is None:
+            error_log = self._place(self.load.error_data_uri, runtime) if self.load.stores_errors else None
+            place = self.target(runtime, mode)
+            for file in (place, error_log):
+                if isinstance(file, File) and file.path.resolve() in scripts:
+                    raise DefinitionError(f"{file.uri} is run here, and would be overwritten. Name another file.")
+            if place is None:
                 continue
             if place.uri in taken and (isinstance(place, File) or self.load.target_data_def.mode == "replace"):
                 raise DefinitionError(f"Two results would go to {place.uri}. Put ${{input_logical_name}} in its name.")
