@@ -56,3 +56,24 @@ def test_hidden_files_are_no_models(tmp_path):
         (tmp_path / name).touch()
     assert find_files(tmp_path, "m/*.sql") == ["m/a.sql"]
     assert find_files(tmp_path, "m/**/*.sql") == ["m/a.sql", "m/sub/b.sql"]
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select /*raw*/ (select max(n) from a) /*end*/",
+        "select /*raw*/ (from a) /*end*/",
+        "select /*raw*/ n from a /*end*/",
+        "select * from /*raw*/ a /*end*/",
+        "select * from b, /*raw*/ a /*end*/",
+        "select /*raw*/ n",
+    ],
+)
+def test_a_raw_part_cannot_hide_a_table(sql):
+    with pytest.raises(DefinitionError):
+        parse_select("m.sql", sql, "duckdb")
+
+
+def test_tables_keep_their_places_after_a_raw_part():
+    select = parse_select("m.sql", "select /*raw*/ extract(day from ${t})\n! /*end*/ from a", "duckdb")
+    assert [select.sql[mention.start : mention.end] for mention in select.mentions] == ["a"]

@@ -163,6 +163,10 @@ class Database(ABC):
         self.execute(f"DROP TABLE {self.name(shape)}")
         return columns
 
+    def views_on(self, table: TableName, columns: Sequence[str] | None) -> list[TableName]:
+        """Return the views among its `dependents`."""
+        return []
+
     def grants(self, table: TableName) -> list[str]:
         """Return the statements that give others the rights that they have on it."""
         return []

@@ -38,6 +38,18 @@ def words(sql: str, dialect: str) -> list[str]:
     return [sql[start:end].upper() for kind, start, end in _tokens(sql, dialect) if kind == "word"]
 
 
+def may_read_table(expression: str, dialect: str) -> bool:
+    """The FROM in `extract(day FROM t)` and in `IS DISTINCT FROM` reads none."""
+    depth, previous = 0, ""
+    for _, start, end in _tokens(expression, dialect):
+        token = expression[start:end].upper()
+        is_clause = token == "FROM" and previous != "DISTINCT" and (depth <= 0 or previous == "(")
+        if is_clause or token in ("SELECT", "TABLE", "JOIN", "PIVOT", "UNPIVOT"):
+            return True
+        depth, previous = depth + (token == "(") - (token == ")"), token
+    return False
+
+
 def variables(options: RunOptions) -> dict[str, object]:
     """Return what `${name}` may stand for in a run. Outside an execution both times are now."""
     load_time = options.load_time or datetime.now(UTC)

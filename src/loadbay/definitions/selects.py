@@ -12,10 +12,14 @@ from typing import TYPE_CHECKING
 from loadbay.core import globs
 from loadbay.core.errors import DefinitionError
 from loadbay.core.names import TableName
-from loadbay.core.scripts import VARIABLE, bind, split_statements
+from loadbay.core.scripts import VARIABLE, bind, may_read_table, split_statements
 
 if TYPE_CHECKING:
     from sqlglot import exp
+
+_RAW, _END = "/*raw*/", "/*end*/"
+# A statement has lost the comments after its last word.
+_RAW_PART = re.compile(rf"{re.escape(_RAW)}(.*?)(?:{re.escape(_END)}|\Z)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -77,17 +81,27 @@ def parse_select(path: str, text: str, dialect: str) -> Select:
             raise DefinitionError(f"It has {len(statements)} statements, and must have one SELECT.")
         line = statements[0].line
         sql, _ = bind("\n" * (line - 1) + statements[0].text, dict.fromkeys(VARIABLE.findall(text)), dialect)
-        tree = sqlglot.parse_one(sql, read=dialect)
+        if _RAW in text.rpartition(_END)[2]:
+            raise DefinitionError(f"A {_RAW} has no {_END}.")
+        tree = sqlglot.parse_one(_RAW_PART.sub(lambda part: _blanked(part, dialect), sql), read=dialect)
     except sqlglot.ParseError as error:
         place = error.errors[0] if error.errors else {"line": line, "highlight": ""}
         problem = f'the SQL cannot be read at "{place["highlight"]}". Look for a mistake there or just before.'
-        raise DefinitionError(f"{path}, line {place['line']}: {problem}") from None
+        advice = f"If the database accepts that expression, put it between {_RAW} and {_END}."
+        raise DefinitionError(f"{path}, line {place['line']}: {problem} {advice}") from None
     except (DefinitionError, sqlglot.TokenError, RecursionError) as error:
         raise DefinitionError(f"{path}: {error}") from None
     if not isinstance(tree, exp.Query | exp.Values | exp.Pivot):
         raise DefinitionError(f"{path}, line {line}: this is not a SELECT. Other statements go in `kind: execute`.")
     mentions = {mention for table in tree.find_all(exp.Table) for mention in _mentions(table, dialect)}
     return Select(sql, tuple(sorted(mentions, key=lambda mention: mention.start)))
+
+
+def _blanked(part: re.Match[str], dialect: str) -> str:
+    """Return a number for the parser, so padded that all else keeps its place and line."""
+    if may_read_table(part[1], dialect):
+        raise DefinitionError(f"A table between {_RAW} and {_END} would not be seen. Mark only the expression.")
+    return " 0" + re.sub(r"[^\n]", " ", part[0][2:])
 
 
 def _mentions(table: "exp.Table", dialect: str) -> Iterator[Mention]:

@@ -6,10 +6,18 @@ from dataclasses import dataclass
 from loadbay.connectors.database import Database, Declared
 from loadbay.core.errors import DefinitionError
 from loadbay.core.names import TableName, quote
-from loadbay.core.scripts import bind
+from loadbay.core.scripts import bind, words
 from loadbay.definitions.selects import parse_select
 
 _SHOWN_ROWS, _SHOWN_CHARACTERS = 5, 80
+
+
+class DependedOn(DefinitionError):
+    """Raised before anything is changed. Without `columns`, the whole table or view would have to go."""
+
+    def __init__(self, message: str, columns: Sequence[str] | None = None) -> None:
+        super().__init__(message)
+        self.columns = columns
 
 
 @dataclass(frozen=True)
@@ -34,7 +42,11 @@ def query_of(
         is_joined = database.dialect == "sqlite" and table.schema is not None
         if (table != mention.table or is_joined) and not mention.has_catalog:
             table = database.resolve(table)
-            needs_alias = not mention.has_alias and (is_joined or database.dialect == "postgres")
+            # PostgreSQL's `TABLE name` takes none.
+            takes_alias = (
+                database.dialect == "postgres" and words(select.sql[: mention.start], "postgres")[-1] != "TABLE"
+            )
+            needs_alias = not mention.has_alias and (is_joined or takes_alias)
             alias = f" AS {select.sql[mention.last : mention.end]}" if needs_alias else ""
             parts += [select.sql[done : mention.start], database.lasting_name(table), alias]
             done = mention.end
@@ -94,7 +106,8 @@ def drop(database: Database, table: TableName, *, is_view: bool) -> list[str]:
 
 def _refuse_dependents(database: Database, table: TableName, columns: Sequence[str] | None, change: str) -> None:
     if dependents := database.dependents(table, columns):
-        raise DefinitionError(
+        raise DependedOn(
             f"{table} would have to {change}, and these depend on it: {'; '.join(dependents)}. Nothing was changed. "
-            "Drop them, run again and create them again, or only add columns at the end."
+            "Drop them, run again and create them again, or only add columns at the end.",
+            columns,
         )

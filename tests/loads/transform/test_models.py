@@ -111,13 +111,64 @@ def test_a_model_switches_between_view_and_table(models):
 
 
 def test_a_view_is_mended_after_its_table_lost_a_column(models):
-    if models.engine == "postgresql":
-        models.ok({"t": "select 1 as a", "v": "select a from t"}, tables={"v": "view"})
-        assert "view marts.v" in models.run({"t": "select 2 as b"}, tables={"v": "view"})["t"].error
-        return
     for column in "ab":
         models.ok({"t": f"select 1 as {column}", "v": f"select {column} from t"}, tables={"v": "view"})
     assert models.rows("v", "b") == [(1,)]
+
+
+def test_views_follow_every_change_of_the_tables_under_them(models):
+    views = dict.fromkeys(["v", "w"], "view")
+    for column, value, more in [("a", 1, ""), ("a", 2, "0 as x, "), ("b", 3, "0 as x, "), ("b", 4.5, "")]:
+        table = f"select {more}cast({value} as {'real' if value % 1 else 'integer'}) as {column}"
+        v, w = f"select t.* from t join u using ({column})", f"select v.{column} from v, t"
+        models.ok({"t": table, "u": table, "v": v, "w": w}, tables=views)
+        assert models.rows("w") == [(value,)]
+
+
+def test_a_view_that_still_fits_is_made_again_by_its_table_s_step(tmp_path, postgres_url):
+    models = Models(tmp_path, postgres_url)
+    models.ok({"t": "select 1 as a", "v": "select * from t"}, tables={"v": "view"})
+    query(postgres_url, "grant select on marts.v to public")
+    models.write({"t": "select 2 as b"}, tables={"v": "view"})
+    assert Project(tmp_path).run("m", select=["m.t"]).status == "OK"
+    assert models.rows("v", "b") == [(2,)]
+    assert query(postgres_url, "select has_table_privilege('public', 'marts.v', 'select')") == [(True,)]
+
+
+def test_a_view_that_is_mended_in_a_later_run_gets_its_grants_back(tmp_path, postgres_url):
+    models = Models(tmp_path, postgres_url)
+    models.ok({"t": "select 1 as a", "v": "select a from t"}, tables={"v": "view"})
+    query(postgres_url, "grant select on marts.v to public")
+    assert '"a" does not exist' in models.run({"t": "select 2 as b"}, tables={"v": "view"})["v"].error
+    models.ok({"v": "select b from t"}, tables={"v": "view"})
+    assert query(postgres_url, "select has_table_privilege('public', 'marts.v', 'select')") == [(True,)]
+
+
+def test_a_view_that_no_step_would_make_again_is_never_lost(tmp_path, postgres_url):
+    models = Models(tmp_path, postgres_url)
+    models.ok({"t": "select 1 as a", "v": "select a from t"}, tables={"v": "view"})
+    query(postgres_url, "create view mine as select * from marts.v")
+    assert "view mine" in models.run({"t": "select 2 as b"}, tables={"v": "view"})["t"].error
+    query(postgres_url, "drop view mine")
+    (tmp_path / "models/v.sql").unlink()
+    assert "marts.v would no longer fit" in models.run({})["t"].error
+    assert models.rows("v") == [(1,)]
+
+
+def test_an_expression_that_cannot_be_parsed_runs_once_it_is_marked(tmp_path, postgres_url):
+    models = Models(tmp_path, postgres_url)
+    select = "select {0}'a' ~<~ s{1} as less\nfrom z order by {0}s using <{1}"
+    files = {"z": "select 'b' as s", "a": select.format("", ""), "b": "table a"}
+    assert "/*raw*/" in models.run(files)["a"].error
+    models.ok({"a": select.format("/*raw*/", "/*end*/")})
+    assert models.rows("b") == [(True,)]
+
+
+def test_duckdb_finds_a_file_of_the_project_from_another_folder(tmp_path):
+    models = Models(tmp_path, f"duckdb:///{tmp_path}/w.duckdb")
+    (tmp_path / "rates.csv").write_text("n\n7\n")
+    models.ok({"t": "select * from 'rates.csv'"})
+    assert models.rows("t") == [(7,)]
 
 
 def test_what_was_made_by_hand_is_never_dropped(models):

@@ -65,6 +65,9 @@ class DuckDB(Database):
         self._file = shared_file(path) if create or path.exists() else None
         self._session = self._file.join(connection, context, read_only) if self._file else duckdb.connect()
         self._has_zone = False
+        # For files that users' SQL reads.
+        root = str(context.environment.root.absolute()).replace("'", "''")
+        self.rows(f"SET SESSION file_search_path = '{root}'")
 
     def rows(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
         with self._sorting_errors():

@@ -43,6 +43,14 @@ _DEPENDENTS = """
       AND ($2::text[] IS NULL OR attname = ANY ($2::text[]))
       AND NOT EXISTS (SELECT FROM pg_rewrite r WHERE r.oid = objid AND ev_class = refobjid AND rulename = '_RETURN')
     ORDER BY 1"""
+_VIEWS = """
+    SELECT DISTINCT nspname, relname
+    FROM pg_depend JOIN pg_rewrite r ON classid = 'pg_rewrite'::regclass AND r.oid = objid AND rulename = '_RETURN'
+    JOIN pg_class v ON v.oid = ev_class AND relkind = 'v' JOIN pg_namespace n ON n.oid = relnamespace
+    LEFT JOIN pg_attribute ON attrelid = refobjid AND attnum = refobjsubid
+    WHERE refclassid = 'pg_class'::regclass AND refobjid = to_regclass($1) AND v.oid <> refobjid
+      AND ($2::text[] IS NULL OR attname = ANY ($2::text[]))
+    ORDER BY 1, 2"""
 _GRANTS = """
     SELECT format('GRANT %s ON %s TO %s%s', privilege_type, oid::regclass,
                   CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
@@ -152,6 +160,9 @@ class Postgres(Database):
 
     def dependents(self, table: TableName, columns: Sequence[str] | None) -> list[str]:
         return [text for (text,) in self.rows(_DEPENDENTS, self.name(table), columns and list(columns))]
+
+    def views_on(self, table: TableName, columns: Sequence[str] | None) -> list[TableName]:
+        return [TableName(*parts) for parts in self.rows(_VIEWS, self.name(table), columns and list(columns))]
 
     def grants(self, table: TableName) -> list[str]:
         return [text for (text,) in self.rows(_GRANTS, self.name(table))]

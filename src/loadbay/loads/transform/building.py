@@ -9,11 +9,10 @@ from loadbay.core.scripts import variables
 from loadbay.core.steps import RunOptions, StepResult
 from loadbay.definitions.selects import parse_select
 from loadbay.loads.transform.models import Model
+from loadbay.loads.transform.views import FEED, set_aside
 from loadbay.writing import bookkeeping, queries
-from loadbay.writing.queries import Query
+from loadbay.writing.queries import DependedOn, Query
 from loadbay.writing.target import Target, Transaction
-
-FEED = "model"
 
 
 def build(database: Database, model: Model, options: RunOptions) -> StepResult:
@@ -23,7 +22,13 @@ def build(database: Database, model: Model, options: RunOptions) -> StepResult:
         target = Target(database, model.table, FEED)
         query = queries.query_of(database, model.path, model.text, _near(database, model), variables(options))
         with database.guard(target.table), target.transaction(target.stream()) as transaction:
-            _make(transaction, model, query, full=options.full)
+            try:
+                _make(transaction, model, query, full=options.full)
+            except DependedOn as refusal:
+                if database.dialect != "postgres":  # Elsewhere no view stands in the way.
+                    raise
+                with set_aside(transaction, refusal.columns, [TableName(model.schema, name) for name in model.readers]):
+                    _make(transaction, model, query, full=options.full)
     except (DataError, DefinitionError) as error:
         raise type(error)(f"{model.path}: {error}") from error
     transaction.result.message = " ".join(transaction.changes) or None
@@ -47,7 +52,8 @@ def _make(transaction: Transaction, model: Model, query: Query, *, full: bool) -
     is_own = not exists or transaction.position.get("made") == ("view" if is_view else _signature(transaction))
     if not is_own:
         _check_foreign(transaction, needs_drop=is_view or wants_view)
-    grants: list[str] = []
+    # Those of a view that was set aside.
+    grants: list[str] = [] if exists else transaction.position.get("grants", [])
     if exists and (is_view != wants_view or (is_view and not _replaces_view(transaction, query))):
         grants = queries.drop(database, table, is_view=is_view)
         transaction.columns = []
@@ -59,7 +65,8 @@ def _make(transaction: Transaction, model: Model, query: Query, *, full: bool) -
         transaction.write(query, mode, model.key, may_reshape=is_own)
     for grant in grants:
         database.execute(grant)
-    transaction.advance({"made": "view" if wants_view else _signature(transaction)} if is_own else {})
+    made: dict[str, object] = {"made": "view", "sql": query.sql} if wants_view else {"made": _signature(transaction)}
+    transaction.advance(made if is_own else {})
 
 
 def _replaces_view(transaction: Transaction, query: Query) -> bool:

@@ -31,6 +31,8 @@ class Model:
     text: str = ""
     # The models that it reads, with the names of their tables.
     after: dict[str, str] = field(default_factory=dict)
+    # The tables of the models that read it, directly or through views.
+    readers: list[str] = field(default_factory=list)
     # Why its step will fail. Those that read it still wait for it, and so are disabled.
     problem: str | None = None
 
@@ -64,6 +66,10 @@ class Models:
         except CycleError as cycle:
             path = " → ".join(models[name].path for name in reversed(cycle.args[1]))
             raise DefinitionError(f"The models form a cycle, in which each reads the next: {path}.") from None
+        for reader in (models[name] for name in reversed(order)):
+            reader.readers = sorted(set(reader.readers))
+            for name in reader.after:
+                models[name].readers += [reader.table_name, *(reader.readers if reader.materialize == "view" else ())]
         return [models[name] for name in order]
 
     def _listed(self) -> list[Model]:
