@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 # Each scheme's package.
 DATABASES = {"duckdb": "duckdb", "postgresql": "postgres", "postgres": "postgres", "sqlite": "sqlite"}
 # Each of these packages has a module `source` with `connect(connection, context, target)`.
-SOURCES = {**DATABASES}
+SOURCES = {**DATABASES, "mysql": "mysql", "mariadb": "mysql"}
 STORES = {"file": "local", "sftp": "sftp", "s3": "s3", "hdfs": "hdfs"}
 
 
@@ -47,15 +47,16 @@ def open_database(
 
 
 def source_package(connection: Connection) -> str:
-    if connection.scheme not in SOURCES:
+    if connection.scheme in STORES:
         raise DefinitionError(f'The connection "{connection.name}" is not a database that loadbay can read.')
-    return SOURCES[connection.scheme]
+    return SOURCES.get(connection.scheme, "generic")
 
 
 @contextmanager
 def open_source(connection: Connection, context: StepContext, target: Connection | None = None) -> Iterator["Source"]:
     """Connect for one thread's reading. Name the `target` that will be written meanwhile: it may be the same file."""
-    module = import_module(f"loadbay.connectors.{source_package(connection)}.source")
+    name = source_package(connection)
+    module = _import_extra(f"{name}.source", connection, "sqlalchemy" if name == "generic" else name)
     key = ("source", connection.name, connection.url)
     with _session(lambda: module.connect(connection, context, target), key, context) as source:
         yield source
@@ -92,11 +93,14 @@ def locate(uri: str, environment: Environment) -> tuple[Store, str]:
             "Give a path, or a URL that starts with sftp://, s3:// or hdfs://."
         )
     name = STORES[connection.scheme]
+    located: tuple[Store, str] = _import_extra(name, connection, name).locate(connection, path, environment)
+    return located
+
+
+def _import_extra(module: str, connection: Connection, extra: str) -> Any:
     try:
-        package = import_module(f"loadbay.connectors.{name}")
+        return import_module(f"loadbay.connectors.{module}")
     except ModuleNotFoundError as error:
         raise DefinitionError(
-            f'{name}:// needs the package {error.name}. Install it with: pip install "loadbay[{name}]"'
+            f'{connection.scheme}:// needs the package {error.name}. Install it with: pip install "loadbay[{extra}]"'
         ) from None
-    located: tuple[Store, str] = package.locate(connection, path, environment)
-    return located
