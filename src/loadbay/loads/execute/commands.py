@@ -23,7 +23,7 @@ from loadbay.core.steps import StepContext
 
 INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR")
 # Seconds between the request to end and the kill.
-GRACE = 1.0
+GRACE = 0.5
 # Characters of one command's output in the log, and of one line anywhere.
 MOST_LOGGED, LONGEST_LINE = 1_000_000, 65_536
 _TAIL, _OVERLAP = 2000, 8192
