@@ -5,6 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -22,6 +23,14 @@ LOCK_WAIT = "30s"
 _BATCH_BYTES, _BATCH_ROWS = 8 << 20, 20_000
 # Columns' names, with their types as the database spells them.
 Declared = list[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class RawRows:
+    """Rows in the form that a system sends them, for a table of the same system with the same types."""
+
+    names: Sequence[str]
+    pieces: Generator[bytes, None, None]
 
 
 class Database(ABC):
@@ -135,6 +144,10 @@ class Database(ABC):
     def _native_for(self, native: str, dialect: str) -> str | None:
         """Return this database's type for one that travels as text, if it has one that keeps every value."""
         return None
+
+    def copy_raw(self, table: TableName, rows: RawRows) -> int:
+        """Append what `Source.read_raw` gave for this table. Only a system whose source gives any needs it."""
+        raise NotImplementedError
 
     def count(self, sql: str, *parameters: object) -> int:
         """Run a query without fetching its rows."""

@@ -4,17 +4,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, ClassVar
 
 import pyarrow as pa
 
-from loadbay.connectors.database import Database, database_file
+from loadbay.connectors.canonical import Canonical
+from loadbay.connectors.database import Database, RawRows, database_file
 from loadbay.core.environment import Connection
 from loadbay.core.errors import DataError, DefinitionError
 from loadbay.core.names import TableName, quote
 from loadbay.core.steps import StepContext
-from loadbay.core.types import Column
+from loadbay.core.types import TEXT, Column
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,22 @@ class SourceTable:
     size: int = 0
 
 
+@dataclass(frozen=True)
+class Horizon:
+    """Which transactions a read could not see, by numbers that only grow."""
+
+    # Every transaction with a lower number had ended.
+    oldest: int
+    # No transaction had this number yet, or a higher one.
+    next: int
+
+
 class NeedsText(DataError):
     """A column holds a value that its type cannot carry, such as NaN among decimals. Read it again as text."""
 
     def __init__(self, column: str, reason: object) -> None:
         super().__init__(f'The column "{column}" cannot be read: {reason}. Select it as text.')
-        self.column = column
+        self.column, self.reason = column, reason
 
 
 class Source(ABC):
@@ -96,6 +108,29 @@ class Source(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    @property
+    def canonical(self) -> Canonical | None:
+        """Its SQL for checksums that other engines share. Without it, tables are verified by reading them."""
+        return None
+
+    def read_raw(
+        self, table: SourceTable, names: Sequence[str], target: Database, into: TableName, where: str | None = None
+    ) -> RawRows | None:
+        """Return the rows undecoded, if that table's columns of these names take every value as it is."""
+        return None
+
+    def checksum(self, columns: Sequence[Column]) -> str:
+        """Return an aggregate that sums a whole number for each row, which changes with any of these columns."""
+        raise DefinitionError(f'A cursor cannot follow "{self.connection.name}". Use method: compare.')
+
+    def clock(self) -> datetime:
+        """Return the source's time in UTC, without a zone. A file's is this machine's."""
+        return datetime.now(UTC).replace(tzinfo=None)
+
+    def horizon(self) -> Horizon | None:
+        """Say which transactions are open, as of the snapshot if there is one, where the source can tell."""
+        return None
+
     def missing_rights(self, tables: Sequence[SourceTable]) -> list[str]:
         """Say which of the tables this account may not read in full, and how to allow it."""
         return []
@@ -150,3 +185,9 @@ def source_file(connection: Connection, context: StepContext) -> Path:
     if not path.is_file():
         raise DefinitionError(f'The connection "{connection.name}" names the file {path}, which does not exist.')
     return path
+
+
+def as_text(column: Column) -> Column:
+    """Return the column to read after `NeedsText`. Decimals stay numbers in a target that has ones of any size."""
+    native = "numeric" if pa.types.is_decimal(column.type) else column.native
+    return Column(column.name, TEXT, column.nullable, holds_nul=column.holds_nul, native=native)

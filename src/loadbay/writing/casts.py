@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from loadbay.connectors import moments
 from loadbay.core.buffers import Mask, has_byte, to_mask
 from loadbay.core.errors import DataError
 from loadbay.core.types import TEXT, Column, is_exact_number, type_name
@@ -59,7 +60,7 @@ def as_text(values: pa.Array) -> pa.Array:
     if types.is_timestamp(values.type) and values.type.tz:
         values = values.cast(pa.timestamp(values.type.unit, "UTC"))
     try:
-        return values.cast(TEXT)
+        return moments.as_text(values) if types.is_temporal(values.type) else values.cast(TEXT)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise DataError(f"values of type {values.type} cannot be stored as text: {error}") from None
 

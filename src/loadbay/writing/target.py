@@ -1,7 +1,7 @@
 """The one way in which rows reach a table: a transaction that commits them together with their position."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import chain, groupby
@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from loadbay.connectors.database import Database
+from loadbay.connectors.database import Database, RawRows
 from loadbay.core.crashpoints import crash_point
 from loadbay.core.errors import DataError, DefinitionError
 from loadbay.core.names import TableName, quote
@@ -92,7 +92,12 @@ class Transaction:
         self.columns = database.columns(self.table)
 
     def write(
-        self, rows: Iterable[pa.RecordBatch] | Query, mode: Mode, key: Sequence[str] = (), *, may_reshape: bool = False
+        self,
+        rows: Iterable[pa.RecordBatch] | Query | RawRows,
+        mode: Mode,
+        key: Sequence[str] = (),
+        *,
+        may_reshape: bool = False,
     ) -> None:
         """Write batches that are cast to the table's types, or a query's rows.
 
@@ -103,6 +108,8 @@ class Transaction:
         """
         if isinstance(rows, Query):
             self._write_query(rows, mode, key, may_reshape)
+        elif isinstance(rows, RawRows):
+            self._write_raw(rows, mode)
         else:
             self._write_batches(self._watched(rows), mode, key)
         self.is_written, self._is_empty = bool(self.columns), False
@@ -123,6 +130,17 @@ class Transaction:
         """Delete the rows that have these values, which are in the table's types, and meet a condition on `t`."""
         with staged(self.database, self._named(values.schema.names), values.schema.names, [values]) as stage:
             self.result.rows_deleted += stage.delete_from(self.table, condition, *parameters)
+
+    def takes_raw(self, mode: Mode) -> bool:
+        """Whether a write without a key would go straight into the table, as undecoded rows must."""
+        return mode == "append" or (mode == "replace" and not self.database.referenced_key(self.table))
+
+    def _write_raw(self, rows: RawRows, mode: Mode) -> None:
+        if mode == "replace" and not self._is_empty:
+            self.delete("true")
+        with closing(rows.pieces):
+            watched = replace(rows, pieces=self._watched(rows.pieces))
+            self.result.rows_inserted += self.database.copy_raw(self.table, watched)
 
     def _write_query(self, query: Query, mode: Mode, key: Sequence[str], may_reshape: bool) -> None:
         database, table, name = self.database, self.table, self.database.name(self.table)
@@ -206,7 +224,7 @@ class Transaction:
             self.result.rows_deleted += stage.delete_others_from(self.table)
             self.result.add(stage.merge_into(self.table))
 
-    def _watched(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def _watched(self, batches: Iterable[Any]) -> Generator[Any, None, None]:
         for batch in batches:
             self.database.context.check_canceled()
             yield batch

@@ -12,6 +12,7 @@ from pyarrow import types
 
 from loadbay.connectors.database import Database, Declared, database_file
 from loadbay.connectors.duckdb.files import shared_file
+from loadbay.connectors.moments import finite
 from loadbay.core.environment import Connection
 from loadbay.core.errors import DataError, DefinitionError, LoadbayError, UnavailableError
 from loadbay.core.names import TableName, quote
@@ -29,7 +30,6 @@ _TYPES = {
     "USMALLINT": pa.uint16(),
     "UINTEGER": pa.uint32(),
     "UBIGINT": pa.uint64(),
-    "HUGEINT": pa.decimal128(38, 0),
     "FLOAT": pa.float32(),
     "DOUBLE": pa.float64(),
     "DATE": pa.date32(),
@@ -46,6 +46,7 @@ _DATA_ERRORS = (duckdb.DataError, duckdb.IntegrityError, duckdb.InvalidInputExce
 _CHANGES = ("INSERT", "UPDATE", "DELETE", "MERGE_INTO", "COPY")
 # On their way to Arrow these lose their sign, zone or meaning.
 _READ_AS_TEXT = ("UHUGEINT", "BIGNUM", "BIT", "TIME WITH TIME ZONE")
+_NOT_WHOLE = r".*(\.\d*[1-9]|[eExXbB_]).*|\s*[-+]?0\d.*"
 _TEMPORARY = "\0temp"
 _ROW_GROUP, _ROW_GROUP_BYTES = 122_880, 32 << 20
 _READ_ROWS = 8192
@@ -94,9 +95,9 @@ class DuckDB(Database):
 
     def read(self, sql: str, *parameters: object) -> Generator[pa.RecordBatch, None, None]:
         with closing(self.stream(sql, *parameters)) as batches:
-            yield from map(_finite, batches)
+            yield from map(finite, batches)
 
-    def stream(self, sql: str, *parameters: object) -> Generator[pa.RecordBatch, None, None]:
+    def stream(self, sql: str, *parameters: object, rows: int = _READ_ROWS) -> Generator[pa.RecordBatch, None, None]:
         """Like `read`, but infinite dates pass."""
         self.start_in_utc()
         with self._sorting_errors():
@@ -105,7 +106,7 @@ class DuckDB(Database):
             if any(casts):
                 columns = enumerate(zip(casts, relation.columns, strict=True), 1)
                 relation = relation.project(", ".join(f"#{at}{cast} AS {quote(name)}" for at, (cast, name) in columns))
-            with relation.to_arrow_reader(_READ_ROWS) as reader:
+            with relation.to_arrow_reader(rows) as reader:
                 try:
                     yield next(reader, None) or pa.RecordBatch.from_pylist([], reader.schema)
                     yield from reader
@@ -190,7 +191,8 @@ class DuckDB(Database):
         return super().column_for(source, dialect)
 
     def _native_for(self, native: str, dialect: str) -> str | None:
-        if dialect == self.dialect and not re.search(r"ENUM\(|UNION\(|VARIANT", native):
+        # An enum would refuse the source's next label.
+        if dialect == self.dialect and not re.search(r"[(\[]|VARIANT", native):
             return native
         return {"uuid": "uuid", "json": "JSON", "jsonb": "JSON"}.get(native.lower())
 
@@ -257,7 +259,10 @@ class DuckDB(Database):
         if sql_type.endswith("]") or sql_type.startswith(("STRUCT", "MAP")):
             type = self._session.sql(f"SELECT {quote(name)} FROM {self.name(table)} LIMIT 0").to_arrow_table()[0].type
         native = sql_type.lower() if sql_type == "UUID" else sql_type
-        return Column(name, type or TEXT, nullable, native=None if type else native, has_default=has_default)
+        altered = _NOT_WHOLE if sql_type in ("HUGEINT", "UHUGEINT", "BIGNUM") else None
+        return Column(
+            name, type or TEXT, nullable, native=None if type else native, has_default=has_default, altered=altered
+        )
 
     @contextmanager
     def _lock(self, key: Hashable, what: str) -> Iterator[None]:
@@ -285,17 +290,6 @@ class DuckDB(Database):
 def scalar_type(sql_type: str) -> pa.DataType | None:
     decimal = re.fullmatch(r"DECIMAL\((\d+), ?(\d+)\)", sql_type)
     return pa.decimal128(int(decimal[1]), int(decimal[2])) if decimal else _TYPES.get(sql_type)
-
-
-def _finite(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """DuckDB hands infinity over as the largest number, which is no date to anything else."""
-    for name, values in zip(batch.schema.names, batch.columns, strict=True):
-        if types.is_date(values.type) or types.is_timestamp(values.type):
-            bits = values.type.bit_width
-            numbers = values.view(pa.int32() if bits == 32 else pa.int64()).drop_null().to_numpy()
-            if (abs(numbers) == 2 ** (bits - 1) - 1).any():
-                raise DataError(f'The column "{name}" cannot be read: it holds infinity. Select it as text.')
-    return batch
 
 
 def _in_row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -1,5 +1,6 @@
 """A DuckDB file as a source."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
@@ -7,12 +8,14 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from loadbay.connectors.database import database_file
+from loadbay.connectors.duckdb import checksums
+from loadbay.connectors.duckdb.canonical import DuckDBCanonical
 from loadbay.connectors.duckdb.session import DuckDB, scalar_type
 from loadbay.connectors.source import SessionSource, SourceTable, quoted_text, source_file
 from loadbay.core.environment import Connection
 from loadbay.core.names import TableName, quote
 from loadbay.core.steps import StepContext
-from loadbay.core.types import TEXT, Column
+from loadbay.core.types import TEXT, TIMESTAMP, Column
 
 _OWN = "database_name = current_database() AND schema_name <> '_loadbay'"
 _TABLES = f"""
@@ -24,19 +27,22 @@ _COLUMNS = f"""
 _KEYS = f"""
     SELECT schema_name, table_name, constraint_column_names FROM duckdb_constraints()
     WHERE {_OWN} AND constraint_type = 'PRIMARY KEY'"""
-# Arrow's decimals end at 38 digits, and these have up to 39 or more.
-_ANY_NUMBER = ("HUGEINT", "UHUGEINT", "BIGNUM")
+_NESTED = re.compile(r"(STRUCT|MAP|UNION)\(.*|.*\]", re.DOTALL)
+_CHANGED_BY_ARROW = re.compile(r"\b(U?HUGEINT|BIGNUM|BIT|TIME WITH|ENUM|UNION|VARIANT|GEOMETRY|UUID|JSON)\b")
+_BATCH_BYTES, _BATCH_ROWS = 16 << 20, 32_768
 
 
 class DuckDBSource(SessionSource):
     dialect = "duckdb"
+    canonical = DuckDBCanonical()
     default_schema = "main"
     database: DuckDB
 
     def tables(self, wanted: Callable[[TableName], bool]) -> list[SourceTable]:
         columns: dict[TableName, list[Column]] = defaultdict(list)
         for schema, table, *facts in self.rows(_COLUMNS):
-            columns[TableName(schema, table)].append(column_of(*facts))
+            if wanted(TableName(schema, table)):
+                columns[TableName(schema, table)].append(self._column(*facts))
         keys = {TableName(schema, table): tuple(key) for schema, table, key in self.rows(_KEYS)}
         return [
             SourceTable(name, tuple(columns[name]), keys.get(name, ()), is_view, size=size or 0)
@@ -60,8 +66,12 @@ class DuckDBSource(SessionSource):
         own = {column.name: column for column in table.columns}
         values = [self._value(own.get(column.name, column), column) for column in columns]
         schema = pa.schema([(column.name, column.type) for column in columns])
-        for batch in self.database.stream(self.select(table, values, where, order)):
+        rows = self._batch_rows(table, columns, where)
+        for batch in self.database.stream(self.select(table, values, where, order), rows=rows):
             yield batch.rename_columns(schema.names).cast(schema)
+
+    def checksum(self, columns: Sequence[Column]) -> str:
+        return checksums.checksum(columns)
 
     def literal(self, text: str, column: Column) -> str:
         return f"CAST({quoted_text(text)} AS {self.database.sql_type(column)})"
@@ -72,13 +82,27 @@ class DuckDBSource(SessionSource):
             return f"CAST({name} AS {self.database.sql_type(wanted)})"
         if pa.types.is_binary(own.type):
             return rf"'\x' || lower(hex({name}))"
-        return f"CAST({name} AS VARCHAR)"
+        is_nested = pa.types.is_nested(own.type) or _NESTED.fullmatch(own.native or "")
+        return f"CAST({f'to_json({name})' if is_nested else name} AS VARCHAR)"
 
+    def _batch_rows(self, table: SourceTable, columns: Sequence[Column], where: str | None) -> int:
+        """DuckDB sizes batches by rows alone, so the longest row decides."""
+        sizes = [
+            f"coalesce(strlen(CAST({quote(column.name)} AS VARCHAR)), 0)"
+            for column in columns
+            if not (pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type) or column.native == "uuid")
+        ]
+        longest = sizes and self.rows(self.select(table, [f"max({' + '.join(sizes)})"], where, ()))[0][0]
+        return max(min(_BATCH_BYTES // (longest or 1), _BATCH_ROWS), 1)
 
-def column_of(name: str, sql_type: str, nullable: bool = True) -> Column:
-    if sql_type not in _ANY_NUMBER and (type := scalar_type(sql_type)):
-        return Column(name, type, nullable)
-    return Column(name, TEXT, nullable, native="uuid" if sql_type == "UUID" else sql_type)
+    def _column(self, name: str, sql_type: str, nullable: bool) -> Column:
+        type = TIMESTAMP if sql_type in ("TIMESTAMP_S", "TIMESTAMP_MS") else scalar_type(sql_type)
+        if _NESTED.fullmatch(sql_type) and not _CHANGED_BY_ARROW.search(sql_type):
+            [empty] = self.database.stream(f"SELECT CAST(NULL AS {sql_type})")
+            type = empty.schema[0].type
+        if type:
+            return Column(name, type, nullable)
+        return Column(name, TEXT, nullable, native="uuid" if sql_type == "UUID" else sql_type)
 
 
 def connect(connection: Connection, context: StepContext, target: Connection | None) -> DuckDBSource:

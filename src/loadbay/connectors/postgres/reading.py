@@ -1,52 +1,149 @@
-"""A query's rows as Arrow batches, through a cursor on the server."""
+"""A query's rows in the server's binary form: by COPY, which is the quickest, or by a cursor if it has parameters."""
 
-from collections.abc import Iterator, Sequence
+import select
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, suppress
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import psycopg
 import pyarrow as pa
-import pyarrow.compute as pc
-from psycopg.types.string import TextLoader
+from psycopg.pq import ExecStatus
+from psycopg.pq.abc import PGconn
 
 from loadbay.connectors.database import rows_to_fetch
+from loadbay.connectors.postgres import decoding
+from loadbay.connectors.postgres.copy_formats import BINARY_HEADER, BINARY_TRAILER
 from loadbay.connectors.postgres.types import column_of
-from loadbay.core.errors import DataError
-from loadbay.core.types import TEXT, TIME, TIMESTAMP
+from loadbay.core.types import TEXT, Column
 
-# Python holds every value of these. The others are fetched as the server's text.
-_AS_PYTHON = (pa.bool_(), pa.int16(), pa.int32(), pa.int64(), pa.float32(), pa.float64(), pa.binary())
+Session = psycopg.Connection[Any]
+_PIECE_BYTES, _PIECE_ROWS = 4 << 20, 32_768
+_NOTHING_YET = (0, b"")
 _TYPE_NAMES = "SELECT format_type(type, modifier) FROM unnest($1::oid[], $2::int[]) AS given (type, modifier)"
 
 
-def batches(session: psycopg.Connection[Any], sql: str, parameters: Sequence[object]) -> Iterator[pa.RecordBatch]:
-    with session.transaction(), psycopg.RawServerCursor(session, "_loadbay_read") as cursor:
-        cursor.execute(sql.encode(), parameters or None)
-        assert cursor.pgresult is not None
+def query_batches(session: Session, sql: str, parameters: Sequence[object]) -> Generator[pa.RecordBatch, None, None]:
+    """Yield at least one batch, in the types that the server says the query has."""
+    with session.transaction():
+        columns = _described(session, sql, parameters)
+        names = [f"c{place}" for place in range(len(columns))]
+        values = ", ".join(map(_as_printed, names, columns))
+        source = f"({sql.rstrip().rstrip(';')}\n) AS q ({', '.join(names)})"
+        if parameters:
+            yield from _fetched(session, f"SELECT record_send(ROW({values})) FROM {source}", parameters, columns)
+        else:
+            yield from copied_batches(session, f"SELECT {values} FROM {source}", columns)
+
+
+def copied_batches(session: Session, sql: str, columns: Sequence[Column]) -> Generator[pa.RecordBatch, None, None]:
+    """Yield at least one batch of a query whose values are as `decoding.sent` makes them."""
+    with closing(copied_rows(session, sql)) as pieces:
+        for rows in pieces:
+            yield decoding.batch_of(rows, columns, first=2, gap=0)
+
+
+def copied_rows(session: Session, sql: str) -> Generator[list[memoryview], None, None]:
+    """Yield at least one list of rows. It speaks to libpq itself, since psycopg spends twice as long on a row."""
+    link = session.pgconn
+    # In a transaction this is a savepoint, so that a read that is given up does not end the snapshot.
+    with session.transaction():
+        link.send_query(f"COPY ({sql}) TO STDOUT (FORMAT binary)".encode())
+        while link.flush():
+            _wait(link, select.POLLOUT)
+        _expect(link, ExecStatus.COPY_OUT)
+        try:
+            yield from _in_pieces(_arrivals(link))
+        except BaseException:
+            with suppress(psycopg.Error):
+                session.cancel_safe(timeout=2)
+                all(_arrivals(link))
+                _expect(link, ExecStatus.COMMAND_OK)
+            raise
+        _expect(link, ExecStatus.COMMAND_OK)
+
+
+def _arrivals(link: PGconn) -> Iterator[list[tuple[int, memoryview]]]:
+    """Yield the messages that have come, with their sizes, until the copy ends in any way."""
+    while True:
+        messages: list[tuple[int, memoryview]] = []
+        try:
+            # No Python runs for a row. It stops when nothing more has come, and past the copy's end it raises.
+            messages += iter(partial(link.get_copy_data, 1), _NOTHING_YET)
+        except psycopg.OperationalError:
+            if rows := [message for message in messages if message[0] > 0]:
+                yield rows
+            return
+        if messages:
+            yield messages
+        _wait(link, select.POLLIN)
+
+
+def _in_pieces(arrivals: Iterator[list[tuple[int, memoryview]]]) -> Iterator[list[memoryview]]:
+    rows: list[memoryview] = []
+    size, header = 0, len(BINARY_HEADER)
+    for messages in arrivals:
+        rows += map(itemgetter(1), messages)
+        size += sum(map(itemgetter(0), messages))
+        if header:
+            rows[0], header = rows[0][header:], 0
+        if rows[-1] == BINARY_TRAILER:
+            yield rows[:-1]
+        elif size >= _PIECE_BYTES or len(rows) >= _PIECE_ROWS:
+            yield rows
+            rows, size = [], 0
+
+
+def _expect(link: PGconn, status: ExecStatus) -> None:
+    """Take the next result, and all that follow unless a copy has begun."""
+    results = []
+    while True:
+        while link.is_busy():
+            _wait(link, select.POLLIN)
+        if (result := link.get_result()) is None:
+            break
+        results.append(result)
+        if result.status == ExecStatus.COPY_OUT:
+            break
+    if not results or results[0].status != status:
+        raise psycopg.errors.error_from_result(results[0]) if results else psycopg.OperationalError("No answer came.")
+
+
+def _wait(link: PGconn, event: int) -> None:
+    poll = select.poll()
+    poll.register(link.socket, event)
+    # Bounded, since TLS may hold bytes that the socket no longer shows.
+    poll.poll(100)
+    link.consume_input()
+
+
+def _described(session: Session, sql: str, parameters: Sequence[object]) -> list[Column]:
+    with psycopg.RawServerCursor(session, "_loadbay_read") as cursor:
+        result = cursor.execute(sql.encode(), parameters or None).pgresult
+        assert result is not None
         names = [column.name for column in cursor.description or ()]
-        oids = [cursor.pgresult.ftype(place) for place in range(len(names))]
-        found = session.execute(_TYPE_NAMES, [oids, [cursor.pgresult.fmod(place) for place in range(len(names))]])
-        types = [column_of("", sql_type, True, False).type for (sql_type,) in found]
-        for oid, type in zip(oids, types, strict=True):
-            if type not in _AS_PYTHON:
-                cursor.adapters.register_loader(oid, TextLoader)
+        facts = [[fact(place) for place in range(len(names))] for fact in (result.ftype, result.fmod)]
+    found = session.execute(_TYPE_NAMES, facts)
+    return [column_of(name, sql_type, True, False) for name, (sql_type,) in zip(names, found, strict=True)]
+
+
+def _as_printed(name: str, column: Column) -> str:
+    """A cast to text would trim a char(n) and add a mask to an address."""
+    is_text = column.type == TEXT
+    return f"CASE WHEN num_nulls({name}) = 0 THEN concat({name}) END" if is_text else decoding.sent(name, column)
+
+
+def _fetched(
+    session: Session, sql: str, parameters: Sequence[object], columns: Sequence[Column]
+) -> Iterator[pa.RecordBatch]:
+    with psycopg.RawServerCursor(session, "_loadbay_read") as cursor:
+        cursor.execute(sql.encode(), parameters, binary=True)
         wanted = 16
         while True:
-            rows = cursor.fetchmany(wanted)
-            columns = list(zip(*rows, strict=True)) or [()] * len(names)
-            batch = pa.record_batch(list(map(_array, columns, types, names)), names=names)
+            rows = list(map(itemgetter(0), cursor.fetchmany(wanted)))
+            batch = decoding.batch_of(rows, columns, first=4, gap=4)
             yield batch
             if len(rows) < wanted:
                 return
             wanted = rows_to_fetch(len(rows), batch.nbytes)
-
-
-def _array(values: Sequence[object], type: pa.DataType, name: str) -> pa.Array:
-    if type in _AS_PYTHON:
-        return pa.array(values, type)
-    texts = pa.array(values, TEXT)
-    try:
-        if type == TIME:  # Arrow reads a time only as part of a timestamp.
-            return pc.binary_join_element_wise("1970-01-01", texts, " ").cast(TIMESTAMP).cast(TIME)
-        return texts.cast(type)
-    except pa.ArrowInvalid as error:  # Such as infinity or NaN.
-        raise DataError(f'The column "{name}" cannot be read: {error}. Select it as text.') from None

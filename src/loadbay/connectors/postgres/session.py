@@ -4,12 +4,14 @@ import hashlib
 from collections.abc import Generator, Hashable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import psycopg
 import pyarrow as pa
 
-from loadbay.connectors.database import Database, Declared, lock_wait, table_of, wait_for_lock
+from loadbay.connectors.database import Database, Declared, RawRows, lock_wait, table_of, wait_for_lock
+from loadbay.connectors.moments import finite
 from loadbay.connectors.postgres import copy_formats, reading, types
 from loadbay.core.environment import Connection
 from loadbay.core.errors import DataError, DefinitionError, LoadbayError, UnavailableError
@@ -111,8 +113,21 @@ class Postgres(Database):
             return table_of([column.name for column in cursor.description], cursor.fetchall())
 
     def read(self, sql: str, *parameters: object) -> Generator[pa.RecordBatch, None, None]:
+        with self._sorting_errors(), closing(reading.query_batches(self._session, sql, parameters)) as batches:
+            yield from map(finite, batches)
+
+    def read_sent(self, sql: str, columns: Sequence[Column]) -> Generator[pa.RecordBatch, None, None]:
+        """Read a query whose values are as `decoding.sent` makes them. Infinite dates pass."""
         with self._sorting_errors():
-            yield from reading.batches(self._session, sql, parameters)
+            yield from reading.copied_batches(self._session, sql, columns)
+
+    def read_raw(self, sql: str) -> Generator[bytes, None, None]:
+        with self._sorting_errors(), closing(reading.copied_rows(self._session, sql)) as pieces:
+            yield from map(b"".join, pieces)
+
+    def copy_raw(self, table: TableName, rows: RawRows) -> int:
+        with closing(rows.pieces) as pieces:
+            return self._copy(table, rows.names, pieces, is_binary=True)
 
     def roll_back(self) -> bool:
         status = psycopg.pq.TransactionStatus
@@ -125,17 +140,9 @@ class Postgres(Database):
 
     def copy_in(self, table: TableName, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> int:
         is_binary = not any(column.native for column in columns)
-        names = ", ".join(quote(column.name) for column in columns)
-        statement = f"COPY {self.name(table)} ({names}) FROM STDIN (FORMAT {'binary' if is_binary else 'csv'})"
-        encoded = map_ahead(copy_formats.binary_rows if is_binary else copy_formats.csv_rows, batches, 1)
-        with self._sorting_errors(), self._session.cursor() as cursor, closing(encoded):
-            with cursor.copy(statement.encode()) as copy:
-                copy.write(copy_formats.BINARY_HEADER if is_binary else b"")
-                for pieces in encoded:
-                    for piece in pieces:
-                        copy.write(piece)
-                copy.write(copy_formats.BINARY_TRAILER if is_binary else b"")
-            return cursor.rowcount
+        encode = copy_formats.binary_rows if is_binary else copy_formats.csv_rows
+        with closing(map_ahead(encode, batches, 1)) as encoded:
+            return self._copy(table, [column.name for column in columns], chain.from_iterable(encoded), is_binary)
 
     def resolve(self, table: TableName) -> TableName:
         """A name with capitals also finds the table that the same name made without quotes."""
@@ -210,6 +217,19 @@ class Postgres(Database):
 
     def close(self) -> None:
         self._session.close()
+
+    def _copy(
+        self, table: TableName, names: Sequence[str], pieces: Iterable[bytes | memoryview], is_binary: bool
+    ) -> int:
+        listed = ", ".join(map(quote, names))
+        statement = f"COPY {self.name(table)} ({listed}) FROM STDIN (FORMAT {'binary' if is_binary else 'csv'})"
+        with self._sorting_errors(), self._session.cursor() as cursor:
+            with cursor.copy(statement.encode()) as copy:
+                copy.write(copy_formats.BINARY_HEADER if is_binary else b"")
+                for piece in pieces:
+                    copy.write(piece)
+                copy.write(copy_formats.BINARY_TRAILER if is_binary else b"")
+            return cursor.rowcount
 
     @cached_property
     def _default_schema(self) -> str:

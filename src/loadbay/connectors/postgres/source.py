@@ -3,13 +3,16 @@
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from functools import cached_property
 
 import pyarrow as pa
 
-from loadbay.connectors.postgres import types
+from loadbay.connectors.database import Database, RawRows
+from loadbay.connectors.postgres import checksums, decoding, types
+from loadbay.connectors.postgres.canonical import PostgresCanonical
 from loadbay.connectors.postgres.session import Postgres
-from loadbay.connectors.source import SessionSource, SourceTable, quoted_text
+from loadbay.connectors.source import Horizon, SessionSource, SourceTable, quoted_text
 from loadbay.core.environment import Connection
 from loadbay.core.errors import LoadbayError
 from loadbay.core.names import TableName, quote
@@ -47,6 +50,10 @@ _FACTS = """
                  JOIN pg_attribute ON attrelid = root AND attnum = number
                  WHERE conrelid = root AND contype = 'p' ORDER BY place)
     FROM family JOIN pg_class ON oid = member GROUP BY root"""
+# A snapshot's xmax only follows the last transaction that ended. Its age counts those that have begun since.
+_HORIZON = """
+    SELECT pg_snapshot_xmin(s)::text::bigint, pg_snapshot_xmax(s)::text::bigint + age(xid(pg_snapshot_xmax(s)))
+    FROM pg_current_snapshot() AS s"""
 _MISSING_RIGHTS = """
     WITH wanted AS (
         SELECT c.oid, n.oid AS schema, nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
@@ -63,6 +70,7 @@ _MISSING_RIGHTS = """
 
 class PostgresSource(SessionSource):
     dialect = "postgres"
+    canonical = PostgresCanonical()
     database: Postgres
 
     @cached_property
@@ -96,11 +104,29 @@ class PostgresSource(SessionSource):
     def read(
         self, table: SourceTable, columns: Sequence[Column], where: str | None = None, order: Sequence[str] = ()
     ) -> Generator[pa.RecordBatch, None, None]:
-        values = [
-            f"CAST({quote(c.name)} AS {'text' if c.type == TEXT else types.sql_type(c)}) AS {quote(c.name)}"
-            for c in columns
-        ]
-        return self.database.read(self.select(table, values, where, order))
+        values = [decoding.sent(quote(column.name), column) for column in columns]
+        return self.database.read_sent(self.select(table, values, where, order), columns)
+
+    def read_raw(
+        self, table: SourceTable, names: Sequence[str], target: Database, into: TableName, where: str | None = None
+    ) -> RawRows | None:
+        if target.dialect != self.dialect:
+            return None
+        own, theirs = ({column.name: column for column in side} for side in (table.columns, target.columns(into)))
+        if not all(name in theirs and _takes_all(theirs[name], own[name]) for name in names):
+            return None
+        values = [f"CAST({quote(name)} AS {types.sql_type(theirs[name])})" for name in names]
+        return RawRows(names, self.database.read_raw(self.select(table, values, where, ())))
+
+    def checksum(self, columns: Sequence[Column]) -> str:
+        return checksums.checksum(columns)
+
+    def clock(self) -> datetime:
+        now: datetime = self.rows("SELECT clock_timestamp() AT TIME ZONE 'UTC'")[0][0]
+        return now
+
+    def horizon(self) -> Horizon:
+        return Horizon(*self.rows(_HORIZON)[0])
 
     def literal(self, text: str, column: Column) -> str:
         """One without a type takes that of whatever it is compared with, also an enum's."""
@@ -109,6 +135,12 @@ class PostgresSource(SessionSource):
     def missing_rights(self, tables: Sequence[SourceTable]) -> list[str]:
         grants = self.database.rows(_MISSING_RIGHTS, [int(table.identity) for table in tables])
         return [f"The account lacks a right on {self.connection.name}. Run: {grant}" for (grant,) in grants]
+
+
+def _takes_all(target: Column, source: Column) -> bool:
+    native = source.native and types.native_for(source.native, "postgres")
+    is_unbounded = target.length is None and target.second_digits is None
+    return target.type == source.type and target.native == native and is_unbounded
 
 
 def connect(connection: Connection, context: StepContext, target: Connection | None) -> PostgresSource:

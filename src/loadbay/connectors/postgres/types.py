@@ -24,6 +24,7 @@ _TYPES = {
     "bytea": pa.binary(),
 }
 _SQL_TYPES = {type: name for name, type in _TYPES.items()}
+_FOREIGN = {"uuid": "uuid", "json": "json"} | dict.fromkeys(("numeric", "hugeint", "uhugeint", "bignum"), "numeric")
 _SIZE = re.compile(r"\((\d+)(?:,(\d+))?\)")
 # What every server has. Not money, which follows the server's locale, nor the types that name its own objects.
 _BUILT_IN = re.compile(
@@ -61,7 +62,7 @@ def sql_type(column: Column) -> str:
 def native_for(native: str, dialect: str) -> str | None:
     """Sizes are left out, so that a source may raise them."""
     if dialect != "postgres":
-        return {"uuid": "uuid", "numeric": "numeric", "json": "json"}.get(native.lower())
+        return _FOREIGN.get(native.lower())
     base = re.sub(r"\([-\d,]+\)", "", native)
     if not _BUILT_IN.fullmatch(base):
         return None

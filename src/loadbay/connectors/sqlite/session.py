@@ -1,7 +1,7 @@
 """A session on a SQLite file."""
 
 import sqlite3
-from collections.abc import Generator, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
@@ -38,6 +38,11 @@ class Sqlite(Database):
         if is_new:  # So that a reader and a load need not wait for each other.
             self.execute("PRAGMA journal_mode = WAL")
 
+    @property
+    def driver_session(self) -> sqlite3.Connection:
+        """For registering functions."""
+        return self._session
+
     def rows(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
         with self._sorting_errors():
             return self._cursor(sql, parameters).fetchall()
@@ -61,6 +66,10 @@ class Sqlite(Database):
         """Yield a query's rows as the driver gives them, column by column, in pieces of bounded size."""
         with self._sorting_errors(), closing(self._cursor(sql, ())) as cursor:
             yield from reading.pieces(cursor)
+
+    def define(self, name: str, function: Callable[..., int]) -> None:
+        with self._sorting_errors():
+            self._session.create_function(name, -1, function, deterministic=True)
 
     def roll_back(self) -> bool:
         if is_open := self._session.in_transaction:

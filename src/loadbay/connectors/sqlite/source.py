@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 
 import pyarrow as pa
 from pyarrow import types
 
 from loadbay.connectors.source import NeedsText, SessionSource, SourceTable, quoted_text, source_file
-from loadbay.connectors.sqlite import reading, survey
+from loadbay.connectors.sqlite import checksums, reading, survey
+from loadbay.connectors.sqlite.canonical import SqliteCanonical
 from loadbay.connectors.sqlite.session import Sqlite
 from loadbay.core.environment import Connection
 from loadbay.core.errors import DefinitionError
@@ -27,6 +29,10 @@ class SqliteSource(SessionSource):
     dialect = "sqlite"
     default_schema = "main"
     database: Sqlite
+
+    @cached_property
+    def canonical(self) -> SqliteCanonical:
+        return SqliteCanonical(self.database.driver_session)
 
     def tables(self, wanted: Callable[[TableName], bool]) -> list[SourceTable]:
         names = ((TableName("main", name), bool(is_view)) for name, is_view in self.rows(_TABLES))
@@ -54,6 +60,10 @@ class SqliteSource(SessionSource):
         # A double's quoted form has all its digits.
         exact = f"WHEN 'real' THEN quote({expression}) WHEN 'blob' THEN '\\x' || lower(hex({expression}))"
         return f"CASE typeof({expression}) {exact} ELSE CAST({expression} AS text) END"
+
+    def checksum(self, columns: Sequence[Column]) -> str:
+        self.database.define(checksums.FUNCTION, checksums.row_hash)
+        return checksums.checksum(columns)
 
     def literal(self, text: str, column: Column) -> str:
         if types.is_binary(column.type):

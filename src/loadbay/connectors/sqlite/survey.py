@@ -21,7 +21,7 @@ _FITS = {
     pa.binary(): "typeof(@) = 'blob'",
     pa.bool_(): "typeof(@) = 'integer' AND @ IN (0, 1)",
     pa.date32(): "date(@, '+0 days') = @ AND @ >= '0001-01-01'",
-    TIME: f"time(@) IS NOT NULL AND time(substr(@, 1, 8)) = substr(@, 1, 8) AND @ < '24:' AND {_FRACTION.format('substr(@, 9)')}",
+    TIME: f"time(substr(@, 1, 8)) = substr(@, 1, 8) AND @ < '24:' AND {_FRACTION.format('substr(@, 9)')}",
     TIMESTAMP: f"{_MOMENT} AND @ >= '0001-' AND {_FRACTION.format('substr(@, 20)')}",
     TIMESTAMPTZ: f"{_MOMENT} AND @ >= '0001-' AND "
     + _FRACTION.format(f"substr(substr(@, 1, length(@) - {_ZONE_LENGTH}), 20)"),

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from loadbay.connectors import moments
 from loadbay.core.types import BY_NAME, MAX_DIGITS, TEXT, TIMESTAMP, Column, type_name
 
 # A column that is not declared as text turns a decimal into a double, which keeps this many digits.
@@ -51,7 +52,7 @@ def storable(values: pa.Array) -> list[object]:
     if types.is_decimal(values.type):
         values = _decimal_text(values)
     elif types.is_temporal(values.type):
-        values = pc.replace_substring(values.cast(TEXT), ".000000", "")
+        values = pc.replace_substring(moments.as_text(values), ".000000", "")
     stored: list[object] = values.to_pylist()
     if types.is_floating(values.type):
         # SQLite would store NULL.

@@ -1,10 +1,11 @@
 """One table's copy: what is read, where it goes, and what its position must remember."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
-from loadbay.connectors.source import SourceTable
+from loadbay.connectors.source import SourceTable, as_text
 from loadbay.core.errors import DefinitionError
 from loadbay.core.names import TableName
 from loadbay.core.types import Column
@@ -31,7 +32,7 @@ class TableCopy:
     where: str | None = None
     method: Method = "reload"
     cursor: str | None = None
-    lookback: timedelta | None = None
+    lookback: timedelta | int | None = None
     priority: int = 0
     hashed: tuple[str, ...] = ()
     # As written.
@@ -44,6 +45,8 @@ class TableCopy:
     ignored: tuple[str, ...] = ()
     # Changes when the rows that were copied so far no longer count.
     fingerprint: str = ""
+    # The columns that are read as text, since one of their values was too odd for their type.
+    odd: tuple[str, ...] = ()
     # Why its step will fail.
     problem: str | None = None
 
@@ -53,6 +56,10 @@ class TableCopy:
     def condition(self, other: str | None = None) -> str | None:
         """Return its own `where` and another. The line break ends a last comment."""
         return " AND ".join(f"({each}\n)" for each in (self.where, other) if each) or None
+
+    def with_odd(self, names: Sequence[str]) -> "TableCopy":
+        odd = tuple(column.name for column in self.columns if column.name in (*self.odd, *names))
+        return replace(self, odd=odd, columns=tuple(as_text(c) if c.name in names else c for c in self.columns))
 
     def types(self) -> dict[str, str]:
         """Return what tells when a column was retyped at the source."""
@@ -64,6 +71,7 @@ def settled(copy: TableCopy, position: dict[str, Any]) -> TableCopy:
     """Apply `new_columns` to the columns that the source has gained since the position was stored."""
     if copy.problem:
         raise DefinitionError(copy.problem)
+    copy = copy.with_odd(position.get("odd", ()))
     if copy.new_columns == "add" or "known" not in position:
         return copy
     accepted = {*position["known"], *copy.ruled}
@@ -86,4 +94,4 @@ def remembered(copy: TableCopy, position: dict[str, Any]) -> dict[str, Any]:
     """Return the position with this copy's rules in it."""
     known = {*position.get("known", ()), *(column.name for column in copy.source.columns)}.difference(copy.ignored)
     types = position.get("types", {}) | copy.types()
-    return position | {"fingerprint": copy.fingerprint, "known": sorted(known), "types": types}
+    return position | {"fingerprint": copy.fingerprint, "known": sorted(known), "types": types, "odd": list(copy.odd)}

@@ -6,14 +6,16 @@ from itertools import chain, islice
 
 import pyarrow as pa
 
-from loadbay.connectors.source import Source
+from loadbay.connectors.database import RawRows
+from loadbay.connectors.source import NeedsText, Source
 from loadbay.core.errors import DataError
 from loadbay.core.threads import map_ahead
 from loadbay.core.types import Column
 from loadbay.loads.replicate.copies import TableCopy
 from loadbay.loads.replicate.hashing import hasher, secret_of
 from loadbay.loads.replicate.shape import evolve, in_target, target_columns
-from loadbay.writing.casts import cast
+from loadbay.writing.casts import as_text, cast
+from loadbay.writing.target import Transaction
 
 __all__ = ["batches", "evolve", "in_target", "target_columns"]
 
@@ -43,6 +45,17 @@ def batches(
             yield from stack.enter_context(closing(map_ahead(prepared, chain(first, read), 1)))
 
 
+def undecoded(
+    source: Source, transaction: Transaction, copy: TableCopy, columns: Sequence[Column], where: str | None = None
+) -> RawRows | None:
+    """Return the same rows for an append or a replace, where they can pass from server to server as they are."""
+    names = [column.name for column in copy.columns]
+    # A database's errors may quote what is hidden.
+    if copy.hiding or names != [column.name for column in columns]:
+        return None
+    return source.read_raw(copy.source, names, transaction.database, transaction.table, copy.condition(where))
+
+
 def _read(
     source: Source, copy: TableCopy, where: str | None, order: Sequence[str]
 ) -> Generator[pa.RecordBatch, None, None]:
@@ -50,7 +63,7 @@ def _read(
         with closing(source.read(copy.source, copy.columns, copy.condition(where), order)) as read:
             yield from filter(len, read)
     except DataError as error:
-        if not copy.hiding:
+        if not copy.hiding or isinstance(error, NeedsText):
             raise
         named = [column.name for column in copy.source.columns if f'"{column.name}"' in str(error)]
         raise DataError(
@@ -79,5 +92,5 @@ def _cast(values: Sequence[pa.Array], copy: TableCopy, columns: Sequence[Column]
 
 def _shown(values: pa.Array, row: int) -> str:
     value = values.slice(row, 1)
-    text = value.cast(pa.string())[0].as_py() if pa.types.is_temporal(value.type) else value[0].as_py()
+    text = as_text(value)[0].as_py() if pa.types.is_temporal(value.type) else value[0].as_py()
     return "NULL" if text is None else repr(text[:_SHOWN_CHARACTERS]) if isinstance(text, str | bytes) else str(text)

@@ -8,7 +8,7 @@ from loadbay.connectors import dialect_of
 from loadbay.connectors.database import Database
 from loadbay.core.errors import DataError, DefinitionError
 from loadbay.core.names import quote
-from loadbay.core.types import TEXT, Column, common_type
+from loadbay.core.types import TEXT, Column, common_type, is_exact_number
 from loadbay.loads.replicate.copies import TableCopy, remembered
 from loadbay.loads.replicate.patterns import matches
 from loadbay.writing.naming import column_names
@@ -123,6 +123,8 @@ def _widen(transaction: Transaction, old: Column, new: Column) -> None:
     if old.native == new.native and old.type == new.type:
         length = old.length and new.length and max(old.length, new.length)
         wider = Column(old.name, old.type, length=length, native=old.native)
+    elif new.is_any_number and is_exact_number(old.type):
+        wider = replace(new, name=old.name)
     else:
         wider = Column(old.name, TEXT if old.native or new.native else common_type(old.type, new.type))
     if database.sql_type(wider) == database.sql_type(old) and old.second_digits is None:

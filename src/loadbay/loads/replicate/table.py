@@ -5,6 +5,7 @@ from functools import partial
 
 from loadbay.connectors import open_database, open_source
 from loadbay.connectors.database import Database
+from loadbay.connectors.source import NeedsText
 from loadbay.core.errors import DefinitionError
 from loadbay.core.steps import RunOptions, StepContext, StepResult
 from loadbay.loads.replicate.copies import FEED, TableCopy, is_outdated, settled
@@ -14,6 +15,17 @@ from loadbay.writing.target import Target
 
 
 def replicate(copy: TableCopy, options: RunOptions, context: StepContext) -> StepResult:
+    while True:
+        try:
+            return _replicate(copy, options, context)
+        except NeedsText as error:
+            if (wider := copy.with_odd([error.column])) == copy:
+                raise
+            context.log("info", f'The column "{error.column}" of {copy.source.name} is read as text: {error.reason}.')
+            copy = wider
+
+
+def _replicate(copy: TableCopy, options: RunOptions, context: StepContext) -> StepResult:
     connection, has_range = context.environment.connection, (options.start, options.end) != (None, None)
     if copy.problem:
         raise DefinitionError(copy.problem)
@@ -21,7 +33,7 @@ def replicate(copy: TableCopy, options: RunOptions, context: StepContext) -> Ste
         return StepResult(message="Left as it is: --from and --to are for tables with a cursor.")
     with (
         open_database(connection(copy.target_connection), context) as database,
-        open_source(connection(copy.source_connection), context) as source,
+        open_source(connection(copy.source_connection), context, database.connection) as source,
     ):
         target = Target(database, copy.target, FEED)
         # Held from the first look at the position to the commit, so no swap is ever lost.

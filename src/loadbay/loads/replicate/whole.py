@@ -7,7 +7,7 @@ from typing import Any
 from loadbay.connectors.source import Source
 from loadbay.core.steps import StepResult
 from loadbay.loads.replicate.copies import TableCopy
-from loadbay.loads.replicate.reading import batches
+from loadbay.loads.replicate.reading import batches, undecoded
 from loadbay.loads.replicate.shape import add_key, evolve, in_target
 from loadbay.writing.bookkeeping import Stream
 from loadbay.writing.target import Target
@@ -25,8 +25,13 @@ def copy_whole(source: Source, target: Target, seen: Stream, copy: TableCopy, ma
         columns = evolve(transaction, copy)
         # A replace would empty the columns that the source no longer has.
         compares = not is_new and (copy.method == "compare" or len(transaction.columns) > len(columns))
-        with closing(batches(source, copy, columns)) as rows:
-            transaction.write(rows, "compare" if compares else "replace", in_target(copy.key, copy, columns) * compares)
+        raw = None if compares else undecoded(source, transaction, copy, columns)
+        if raw and transaction.takes_raw("replace"):
+            transaction.write(raw, "replace")
+        else:
+            with closing(batches(source, copy, columns)) as rows:
+                key = in_target(copy.key, copy, columns) * compares
+                transaction.write(rows, "compare" if compares else "replace", key)
         if is_new:
             add_key(transaction, copy, columns)
         transaction.advance(transaction.position | marked)
