@@ -20,6 +20,7 @@ from loadbay.operations.project import ProjectHandle
 if TYPE_CHECKING:
     from loadbay.loads.files.mending import Exported
     from loadbay.loads.files.undo import Undone
+    from loadbay.loads.verification.verdicts import Verification
     from loadbay.operations.execute import Executed
     from loadbay.operations.schedules import Listed
 
@@ -123,6 +124,12 @@ class Project:
         from loadbay.operations.undo import undo
 
         return undo(self._project, load, file)
+
+    def verify(self, load: str, *, repair: bool = False, select: Sequence[str] = ()) -> "Verification":
+        """Tables that differ do not raise: see the result's `equal`."""
+        from loadbay.operations.verify import verify
+
+        return verify(self._project, load, repair=repair, select=[select] if isinstance(select, str) else select)
 
     def check(self, *, offline: bool = False, alerts: bool = False) -> check.Report:
         return check.check(self._project, offline=offline, alerts=alerts)

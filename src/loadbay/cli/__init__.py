@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from loadbay.cli import copying, deliveries, executing, monitoring, projects, running, scheduling
+from loadbay.cli import copying, deliveries, executing, monitoring, projects, running, scheduling, verifying
 from loadbay.cli.output import tell
 from loadbay.core.errors import CanceledError, DefinitionError, PlanActiveError, describe_error
 
@@ -38,6 +38,7 @@ for _command in (
     deliveries.files,
     deliveries.rejects,
     deliveries.undo,
+    verifying.verify,
     projects.check,
     projects.schema,
 ):

@@ -1,6 +1,6 @@
 """The kinds of load. Each is a package with a `KIND`, imported when first needed."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
@@ -10,6 +10,7 @@ from typing import Any, Protocol, runtime_checkable
 from loadbay.core.environment import Environment
 from loadbay.core.steps import RunOptions, StepContext, StepResult, StepSpec
 from loadbay.core.touches import Touches
+from loadbay.loads.verification.verdicts import Verdict
 
 
 class Kind(Protocol):
@@ -58,6 +59,16 @@ class RefusesFull(Protocol):
 
     def check_full(self, load: Any, environment: Environment) -> None:
         """Raise a `DefinitionError` if doing so would lose rows. Changes nothing."""
+
+
+@runtime_checkable
+class Verifiable(Protocol):
+    """A kind whose targets are copies of tables that it can read again."""
+
+    def verify(
+        self, name: str, load: Any, context: StepContext, *, select: Sequence[str], repair: bool
+    ) -> list[Verdict]:
+        """Give a verdict on each table that matches a pattern in `select`, or on all. One that fails stops no other."""
 
 
 @cache

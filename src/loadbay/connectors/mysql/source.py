@@ -3,12 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
 import pymysql
 
-from loadbay.connectors.mysql import types
+from loadbay.connectors.mysql import checksums, types
 from loadbay.connectors.mysql.canonical import MySqlCanonical
 from loadbay.connectors.mysql.session import Session, arguments_of
 from loadbay.connectors.source import NeedsText, Source, SourceTable
@@ -97,6 +98,12 @@ class MySqlSource(Source):
 
     def text_of(self, expression: str, column: Column) -> str:
         return types.text_of(expression, column)
+
+    def checksum(self, columns: Sequence[Column]) -> str:
+        return checksums.checksum(columns, self.quote)
+
+    def clock(self) -> datetime:
+        return datetime.fromisoformat(self.rows("SELECT CAST(UTC_TIMESTAMP(6) AS CHAR)")[0][0])
 
     def literal(self, text: str, column: Column) -> str:
         return types.literal(text, column)

@@ -1,5 +1,6 @@
 """`kind: replicate`: tables are kept in step with those of another database, each by a step of its own."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from loadbay.connectors import dialect_of, open_database, open_source
@@ -11,6 +12,7 @@ from loadbay.core.touches import Tables, Touches
 from loadbay.core.uris import parse_data_uri
 from loadbay.definitions.replicate import ReplicateLoad
 from loadbay.loads.replicate.patterns import target_of
+from loadbay.loads.verification.verdicts import Verdict
 
 if TYPE_CHECKING:
     from loadbay.connectors.database import Database
@@ -53,6 +55,13 @@ class Replicate:
         from loadbay.loads.replicate.table import replicate
 
         return replicate(spec.detail["copy"], spec.options, context)
+
+    def verify(
+        self, name: str, load: ReplicateLoad, context: StepContext, *, select: Sequence[str], repair: bool
+    ) -> list[Verdict]:
+        from loadbay.loads.replicate.verify import verify
+
+        return verify(name, load, context, select, repair)
 
     def explain(self, spec: StepSpec, environment: Environment) -> dict[str, Any]:
         return explained(spec.detail["copy"], environment)
