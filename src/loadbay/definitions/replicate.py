@@ -1,6 +1,6 @@
 """A load of `kind: replicate`."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -12,6 +12,8 @@ from loadbay.definitions.files import Text
 from loadbay.definitions.problems import Keys, Mistake, as_value_error
 from loadbay.definitions.records import Duration, Load, Priority, Record
 
+# A number is for a cursor of ids.
+Lookback = Annotated[int, Field(strict=True, ge=0)] | Duration
 Method = Literal["reload", "compare", "cursor"]
 Treatment = Literal["exclude", "hash", "keep"]
 NewColumns = Literal["add", "ignore", "fail"]
@@ -25,7 +27,7 @@ class TableSettings(Record):
     where: Text | None = None
     method: Method | None = None
     cursor: Text | None = None
-    lookback: Duration | None = None
+    lookback: Lookback | None = None
     priority: Priority | None = None
 
     @field_validator("key")
@@ -44,7 +46,7 @@ class ReplicateLoad(Load):
     method: Method = "reload"
     cursor: Text | None = None
     # How far behind the cursor a late row is still found. None: the method's default.
-    lookback: Duration | None = None
+    lookback: Lookback | None = None
     # By `table.column` or `schema.table.column`, with "*" in any part.
     columns: dict[str, Treatment] = Field(default_factory=dict)
     hash_key: Text | None = Field(default=None, repr=False)
