@@ -30,7 +30,7 @@ class RawRows:
     """Rows in the form that a system sends them, for a table of the same system with the same types."""
 
     names: Sequence[str]
-    pieces: Generator[bytes, None, None]
+    pieces: Generator[memoryview, None, None]
 
 
 class Database(ABC):

@@ -1,6 +1,7 @@
 """Rows in PostgreSQL's binary form as Arrow batches. All rows are stepped through together, a column at a time."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,27 @@ from loadbay.core.buffers import Mask, Positions
 from loadbay.core.types import TEXT, Column, is_moment
 
 # So that the eight bytes at the place of a last value that is NULL can be looked at.
-_PADDING = bytes(8)
+PADDING = bytes(8)
+PIECE_BYTES = 4 << 20
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Where rows lie in some bytes, which end with `PADDING`."""
+
+    data: bytes
+    starts: Positions
+    ends: Positions
+
+    @classmethod
+    def of(cls, rows: Sequence[bytes]) -> "Rows":
+        sizes = np.fromiter(map(len, rows), np.int64, len(rows))
+        ends = np.cumsum(sizes)
+        return cls(b"".join([*rows, PADDING]), ends - sizes, ends)
+
+    def joined(self) -> memoryview:
+        offsets, contents = _cut_out(self.data, self.starts, self.ends)
+        return memoryview(contents)[: np.frombuffer(offsets, np.int32)[len(self.starts)]]
 
 
 def sent(expression: str, column: Column) -> str:
@@ -25,14 +46,12 @@ def sent(expression: str, column: Column) -> str:
     return f"CAST({expression} AS {'text' if is_text else sql_type(column)})"
 
 
-def batch_of(rows: Sequence[bytes | memoryview], columns: Sequence[Column], first: int, gap: int) -> pa.RecordBatch:
+def batch_of(rows: Rows, columns: Sequence[Column], first: int, gap: int) -> pa.RecordBatch:
     """Each row has `first` bytes to skip, and then for each value `gap` more, its length and its bytes."""
-    data = b"".join([*rows, _PADDING])
-    sizes = np.fromiter(map(len, rows), np.int64, len(rows))
-    at = np.cumsum(sizes) - sizes + first
+    data, at = rows.data, rows.starts + first
     arrays = []
     for column in columns:
-        lengths = _numbers(data, at + gap, 4)
+        lengths = numbers(data, at + gap, 4)
         at += gap + 4
         valid = lengths >= 0
         lengths = np.maximum(lengths, 0)
@@ -41,7 +60,7 @@ def batch_of(rows: Sequence[bytes | memoryview], columns: Sequence[Column], firs
     return pa.record_batch(arrays, names=[column.name for column in columns])
 
 
-def _numbers(data: bytes, at: Positions, width: int) -> npt.NDArray[Any]:
+def numbers(data: bytes, at: Positions, width: int) -> npt.NDArray[Any]:
     at_every_byte = np.ndarray(len(data) - width + 1, f">i{width}", data, strides=1)
     return at_every_byte[at].astype(f"i{width}")
 
@@ -50,17 +69,13 @@ def _values(data: bytes, at: Positions, lengths: Positions, valid: Mask, column:
     type = column.type
     validity = None if valid.all() else pa.py_buffer(np.packbits(valid, bitorder="little"))
     if types.is_boolean(type):
-        return pa.array(_numbers(data, at, 1) != 0, mask=~valid)
+        return pa.array(numbers(data, at, 1) != 0, mask=~valid)
     if types.is_primitive(type):
-        numbers = _numbers(data, at, type.bit_width // 8)
+        found = numbers(data, at, type.bit_width // 8)
         if is_moment(type):
-            numbers = _from_epoch(numbers * valid, column)
-        return pa.Array.from_buffers(type, len(at), [validity, pa.py_buffer(numbers)])
-    # Seen as one array, the data is a value, what lies before the next, that value, and so on.
-    edges = np.zeros(len(at) * 2 + 1, np.int32)
-    edges[1::2], edges[2::2] = at, at + lengths
-    pieces = pa.Array.from_buffers(pa.binary(), len(at) * 2, [None, pa.py_buffer(edges), pa.py_buffer(data)])
-    _, offsets, contents = pieces.take(np.arange(1, len(pieces), 2, np.int32)).buffers()
+            found = _from_epoch(found * valid, column)
+        return pa.Array.from_buffers(type, len(at), [validity, pa.py_buffer(found)])
+    offsets, contents = _cut_out(data, at, at + lengths)
     values = pa.Array.from_buffers(type if types.is_binary(type) else TEXT, len(at), [validity, offsets, contents])
     try:
         return values.cast(type)
@@ -68,8 +83,17 @@ def _values(data: bytes, at: Positions, lengths: Positions, valid: Mask, column:
         raise NeedsText(column.name, "it holds NaN") from error
 
 
-def _from_epoch(numbers: npt.NDArray[Any], column: Column) -> npt.NDArray[Any]:
+def _cut_out(data: bytes, at: Positions, ends: Positions) -> tuple[pa.Buffer, pa.Buffer]:
+    # Seen as one array, the data is a value, what lies before the next, that value, and so on.
+    edges = np.zeros(len(at) * 2 + 1, np.int32)
+    edges[1::2], edges[2::2] = at, ends
+    pieces = pa.Array.from_buffers(pa.binary(), len(at) * 2, [None, pa.py_buffer(edges), pa.py_buffer(data)])
+    _, offsets, contents = pieces.take(np.arange(1, len(pieces), 2, np.int32)).buffers()
+    return offsets, contents
+
+
+def _from_epoch(counts: npt.NDArray[Any], column: Column) -> npt.NDArray[Any]:
     most, shift = infinity(column.type), epoch(column.type)
-    if ((numbers >= most - shift) & (numbers != most)).any():
+    if ((counts >= most - shift) & (counts != most)).any():
         raise NeedsText(column.name, "it holds a time past the year 294246")
-    return np.where(numbers == most, most, np.where(numbers < -most, -most, numbers + shift)).astype(numbers.dtype)
+    return np.where(counts == most, most, np.where(counts < -most, -most, counts + shift)).astype(counts.dtype)

@@ -13,13 +13,13 @@ from psycopg.pq import ExecStatus
 from psycopg.pq.abc import PGconn
 
 from loadbay.connectors.database import rows_to_fetch
-from loadbay.connectors.postgres import decoding
+from loadbay.connectors.postgres import decoding, wire
 from loadbay.connectors.postgres.copy_formats import BINARY_HEADER, BINARY_TRAILER
+from loadbay.connectors.postgres.decoding import PIECE_BYTES, Rows
 from loadbay.connectors.postgres.types import column_of
 from loadbay.core.types import TEXT, Column
 
 Session = psycopg.Connection[Any]
-_PIECE_BYTES, _PIECE_ROWS = 4 << 20, 32_768
 _NOTHING_YET = (0, b"")
 _TYPE_NAMES = "SELECT format_type(type, modifier) FROM unnest($1::oid[], $2::int[]) AS given (type, modifier)"
 
@@ -37,61 +37,68 @@ def query_batches(session: Session, sql: str, parameters: Sequence[object]) -> G
             yield from copied_batches(session, f"SELECT {values} FROM {source}", columns)
 
 
-def copied_batches(session: Session, sql: str, columns: Sequence[Column]) -> Generator[pa.RecordBatch, None, None]:
+def copied_batches(
+    session: Session, sql: str, columns: Sequence[Column], is_plain: bool = False
+) -> Generator[pa.RecordBatch, None, None]:
     """Yield at least one batch of a query whose values are as `decoding.sent` makes them."""
-    with closing(copied_rows(session, sql)) as pieces:
+    with closing(copied_rows(session, sql, is_plain)) as pieces:
         for rows in pieces:
             yield decoding.batch_of(rows, columns, first=2, gap=0)
 
 
-def copied_rows(session: Session, sql: str) -> Generator[list[memoryview], None, None]:
-    """Yield at least one list of rows. It speaks to libpq itself, since psycopg spends twice as long on a row."""
-    link = session.pgconn
+def copied_rows(session: Session, sql: str, is_plain: bool) -> Generator[Rows, None, None]:
+    """Yield at least one piece. `is_plain` says that the connection is not encrypted."""
+    statement = f"COPY ({sql}) TO STDOUT (FORMAT binary)".encode()
     # In a transaction this is a savepoint, so that a read that is given up does not end the snapshot.
     with session.transaction():
-        link.send_query(f"COPY ({sql}) TO STDOUT (FORMAT binary)".encode())
-        while link.flush():
-            _wait(link, select.POLLOUT)
-        _expect(link, ExecStatus.COPY_OUT)
-        try:
-            yield from _in_pieces(_arrivals(link))
-        except BaseException:
-            with suppress(psycopg.Error):
-                session.cancel_safe(timeout=2)
-                all(_arrivals(link))
-                _expect(link, ExecStatus.COMMAND_OK)
-            raise
-        _expect(link, ExecStatus.COMMAND_OK)
+        yield from (wire.copied if is_plain else _copied_by_libpq)(session, statement)
 
 
-def _arrivals(link: PGconn) -> Iterator[list[tuple[int, memoryview]]]:
-    """Yield the messages that have come, with their sizes, until the copy ends in any way."""
-    while True:
-        messages: list[tuple[int, memoryview]] = []
+def _copied_by_libpq(session: Session, statement: bytes) -> Generator[Rows, None, None]:
+    link = session.pgconn
+    link.send_query(statement)
+    while link.flush():
+        _wait(link, select.POLLOUT)
+    _expect(link, ExecStatus.COPY_OUT)
+    try:
+        yield from _in_pieces(_arrivals(link))
+    except BaseException:
+        with suppress(psycopg.Error):
+            session.cancel_safe(timeout=2)
+            all(_arrivals(link))
+            _expect(link, ExecStatus.COMMAND_OK)
+        raise
+    _expect(link, ExecStatus.COMMAND_OK)
+
+
+def _arrivals(link: PGconn) -> Iterator[list[bytes]]:
+    """Yield the messages that have come, until the copy ends in any way."""
+    is_over = False
+    while not is_over:
+        messages: list[bytes] = []
+        # No Python runs for a row. It stops when nothing more has come, and past the copy's end it raises.
         try:
-            # No Python runs for a row. It stops when nothing more has come, and past the copy's end it raises.
-            messages += iter(partial(link.get_copy_data, 1), _NOTHING_YET)
+            messages += map(bytes, map(itemgetter(1), iter(partial(link.get_copy_data, 1), _NOTHING_YET)))
         except psycopg.OperationalError:
-            if rows := [message for message in messages if message[0] > 0]:
-                yield rows
-            return
+            messages, is_over = list(filter(None, messages)), True
         if messages:
             yield messages
-        _wait(link, select.POLLIN)
+        if not is_over:
+            _wait(link, select.POLLIN)
 
 
-def _in_pieces(arrivals: Iterator[list[tuple[int, memoryview]]]) -> Iterator[list[memoryview]]:
-    rows: list[memoryview] = []
+def _in_pieces(arrivals: Iterator[list[bytes]]) -> Iterator[Rows]:
+    rows: list[bytes] = []
     size, header = 0, len(BINARY_HEADER)
     for messages in arrivals:
-        rows += map(itemgetter(1), messages)
-        size += sum(map(itemgetter(0), messages))
+        rows += messages
+        size += sum(map(len, messages))
         if header:
             rows[0], header = rows[0][header:], 0
         if rows[-1] == BINARY_TRAILER:
-            yield rows[:-1]
-        elif size >= _PIECE_BYTES or len(rows) >= _PIECE_ROWS:
-            yield rows
+            yield Rows.of(rows[:-1])
+        elif size >= PIECE_BYTES:
+            yield Rows.of(rows)
             rows, size = [], 0
 
 
@@ -142,7 +149,7 @@ def _fetched(
         wanted = 16
         while True:
             rows = list(map(itemgetter(0), cursor.fetchmany(wanted)))
-            batch = decoding.batch_of(rows, columns, first=4, gap=4)
+            batch = decoding.batch_of(Rows.of(rows), columns, first=4, gap=4)
             yield batch
             if len(rows) < wanted:
                 return

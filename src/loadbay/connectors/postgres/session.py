@@ -119,11 +119,11 @@ class Postgres(Database):
     def read_sent(self, sql: str, columns: Sequence[Column]) -> Generator[pa.RecordBatch, None, None]:
         """Read a query whose values are as `decoding.sent` makes them. Infinite dates pass."""
         with self._sorting_errors():
-            yield from reading.copied_batches(self._session, sql, columns)
+            yield from reading.copied_batches(self._session, sql, columns, self._is_plain)
 
-    def read_raw(self, sql: str) -> Generator[bytes, None, None]:
-        with self._sorting_errors(), closing(reading.copied_rows(self._session, sql)) as pieces:
-            yield from map(b"".join, pieces)
+    def read_raw(self, sql: str) -> Generator[memoryview, None, None]:
+        with self._sorting_errors(), closing(reading.copied_rows(self._session, sql, self._is_plain)) as pieces:
+            yield from (rows.joined() for rows in pieces)
 
     def copy_raw(self, table: TableName, rows: RawRows) -> int:
         with closing(rows.pieces) as pieces:
@@ -230,6 +230,12 @@ class Postgres(Database):
                     copy.write(piece)
                 copy.write(copy_formats.BINARY_TRAILER if is_binary else b"")
             return cursor.rowcount
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        """Whether neither TLS nor GSSAPI encrypts the connection."""
+        gssapi = "SELECT encrypted FROM pg_stat_gssapi WHERE pid = pg_backend_pid()"
+        return not self._session.pgconn.ssl_in_use and self.rows(gssapi) == [(False,)]
 
     @cached_property
     def _default_schema(self) -> str:

@@ -8,17 +8,24 @@ from typing import Any
 
 import pyarrow as pa
 
-from loadbay.connectors.database import rows_to_fetch
 from loadbay.core.types import TEXT
 
+_PIECE_BYTES, _PIECE_ROWS = 8 << 20, 20_000
 _TYPES: dict[type, pa.DataType] = {int: pa.int64(), float: pa.float64(), bytes: pa.binary(), str: TEXT}
 
 
 def pieces(cursor: sqlite3.Cursor) -> Iterator[list[tuple[Any, ...]]]:
-    wanted = 16
-    while rows := cursor.fetchmany(wanted):
+    """Few rows are fetched at a time, since any may be long."""
+    rows: list[tuple[Any, ...]] = []
+    size = 0
+    while more := cursor.fetchmany(8):
+        rows += more
+        size += len(marshal.dumps(more))
+        if size >= _PIECE_BYTES or len(rows) >= _PIECE_ROWS:
+            yield list(zip(*rows, strict=True))
+            rows, size = [], 0
+    if rows:
         yield list(zip(*rows, strict=True))
-        wanted = rows_to_fetch(len(rows), len(marshal.dumps(rows)))
 
 
 def batches(cursor: sqlite3.Cursor) -> Iterator[pa.RecordBatch]:

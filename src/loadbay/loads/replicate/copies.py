@@ -43,6 +43,8 @@ class TableCopy:
     new_columns: NewColumns = "add"
     # The source's columns that `new_columns` keeps out.
     ignored: tuple[str, ...] = ()
+    # Whether source and target are one database.
+    is_local: bool = False
     # Changes when the rows that were copied so far no longer count.
     fingerprint: str = ""
     # The columns that are read as text, since one of their values was too odd for their type.
@@ -64,11 +66,11 @@ class TableCopy:
     def types(self) -> dict[str, str]:
         """Return what tells when a column was retyped at the source."""
         described = {c.name: f"{c.native or c.type} {c.length} {c.second_digits}" for c in self.columns}
-        return described | dict.fromkeys(self.hashed, "hash")
+        return described | {name: f"hash {described[name]}" for name in self.hashed if name in described}
 
 
 def settled(copy: TableCopy, position: dict[str, Any]) -> TableCopy:
-    """Apply `new_columns` to the columns that the source has gained since the position was stored."""
+    """Read as text what had to be before, and apply `new_columns` to what the source has gained since."""
     if copy.problem:
         raise DefinitionError(copy.problem)
     copy = copy.with_odd(position.get("odd", ()))

@@ -6,18 +6,18 @@ from itertools import chain, islice
 
 import pyarrow as pa
 
-from loadbay.connectors.database import RawRows
+from loadbay.connectors.database import Database, RawRows
 from loadbay.connectors.source import NeedsText, Source
 from loadbay.core.errors import DataError
+from loadbay.core.names import TableName
 from loadbay.core.threads import map_ahead
 from loadbay.core.types import Column
 from loadbay.loads.replicate.copies import TableCopy
 from loadbay.loads.replicate.hashing import hasher, secret_of
 from loadbay.loads.replicate.shape import evolve, in_target, target_columns
 from loadbay.writing.casts import as_text, cast
-from loadbay.writing.target import Transaction
 
-__all__ = ["batches", "evolve", "in_target", "target_columns"]
+__all__ = ["batches", "evolve", "in_target", "target_columns", "undecoded"]
 
 _SHOWN_CHARACTERS = 80
 
@@ -46,14 +46,19 @@ def batches(
 
 
 def undecoded(
-    source: Source, transaction: Transaction, copy: TableCopy, columns: Sequence[Column], where: str | None = None
+    source: Source,
+    copy: TableCopy,
+    columns: Sequence[Column],
+    database: Database,
+    into: TableName,
+    where: str | None = None,
 ) -> RawRows | None:
-    """Return the same rows for an append or a replace, where they can pass from server to server as they are."""
-    names = [column.name for column in copy.columns]
+    """Return the same rows as the source sends them, if the table takes them all as they are."""
+    names = [column.name for column in columns]
     # A database's errors may quote what is hidden.
-    if copy.hiding or names != [column.name for column in columns]:
+    if copy.hiding or names != [column.name for column in copy.columns]:
         return None
-    return source.read_raw(copy.source, names, transaction.database, transaction.table, copy.condition(where))
+    return source.read_raw(copy.source, names, database, into, copy.condition(where))
 
 
 def _read(

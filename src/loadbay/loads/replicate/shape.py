@@ -1,13 +1,13 @@
 """The target table follows the source's columns. It loses only what `columns` hides."""
 
-import hashlib
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from loadbay.connectors import dialect_of
+from loadbay.connectors import source_package
 from loadbay.connectors.database import Database
 from loadbay.core.errors import DataError, DefinitionError
-from loadbay.core.names import quote
+from loadbay.core.names import TableName, quote
 from loadbay.core.types import TEXT, Column, common_type, is_exact_number
 from loadbay.loads.replicate.copies import TableCopy, remembered
 from loadbay.loads.replicate.patterns import matches
@@ -30,7 +30,8 @@ def evolve(transaction: Transaction, copy: TableCopy) -> list[Column]:
     types, old_types = copy.types(), before.get("types", {})
     for column, own in zip(copy.columns, wanted, strict=True):
         # A type that someone chose for the target stands until the source's changes.
-        if own.name in present and old_types.get(column.name, types[column.name]) != types[column.name]:
+        is_retyped = old_types.get(column.name, types[column.name]) != types[column.name]
+        if own.name in present and (is_retyped or (column.name in copy.hashed and column.name not in old_types)):
             _widen(transaction, own, _new_column(database, copy, column))
     transaction.advance(remembered(copy, transaction.position))
     by_name = {column.name: column for column in transaction.columns}
@@ -64,31 +65,28 @@ def add_key(transaction: Transaction, copy: TableCopy, columns: Sequence[Column]
     is_primary = copy.key and copy.key == copy.source.key
     if not is_primary or database.dialect == "duckdb":
         return
-    key = ", ".join(map(quote, in_target(copy.key, copy, columns)))
-    name = f"_loadbay_key_{hashlib.sha256(f'{table} {database.context.attempt_id}'.encode()).hexdigest()[:16]}"
+    spelled = in_target(copy.key, copy, columns)
+    key, name = ", ".join(map(quote, spelled)), f"_loadbay_key_{os.urandom(8).hex()}"
     if database.dialect == "postgres" and not any(copy.column(part).nullable for part in copy.key):
         database.execute(f"ALTER TABLE {database.name(table)} ADD CONSTRAINT {name} PRIMARY KEY ({key})")
-        removal = f"ALTER TABLE {database.name(table)} DROP CONSTRAINT IF EXISTS {name}"
     else:
         database.execute(f"CREATE UNIQUE INDEX {name} ON {database.name(table)} ({key})")
-        removal = (
-            f"DROP INDEX IF EXISTS {quote(table.schema or '') + '.' if database.dialect == 'postgres' else ''}{name}"
-        )
-    transaction.advance(transaction.position | {"key": {"columns": list(copy.key), "removal": removal}})
+    transaction.advance(transaction.position | {"key": {"name": name, "source": list(copy.key), "target": spelled}})
 
 
 def _drop_outdated_key(transaction: Transaction, copy: TableCopy) -> None:
     made = transaction.position.get("key")
-    if made and not tuple(made["columns"]) == copy.key == copy.source.key:
-        database = transaction.database
-        database.execute(made["removal"])
-        for column in transaction.columns if database.dialect == "postgres" else ():
-            if column.name in made["columns"]:
-                database.execute(
-                    f"ALTER TABLE {database.name(transaction.table)} ALTER {quote(column.name)} DROP NOT NULL"
-                )
-        transaction.columns = database.columns(transaction.table)
-        transaction.advance(transaction.position | {"key": None})
+    if not made or tuple(made["source"]) == copy.key == copy.source.key:
+        return
+    database, table = transaction.database, transaction.database.name(transaction.table)
+    if database.dialect == "postgres":
+        database.execute(f"ALTER TABLE {table} DROP CONSTRAINT IF EXISTS {quote(made['name'])}")
+        for name in {column.name for column in transaction.columns}.intersection(made["target"]):
+            database.execute(f"ALTER TABLE {table} ALTER {quote(name)} DROP NOT NULL")
+    schema = transaction.table.schema if database.dialect == "postgres" else None
+    database.execute(f"DROP INDEX IF EXISTS {database.name(TableName(schema, made['name']))}")
+    transaction.columns = database.columns(transaction.table)
+    transaction.advance(transaction.position | {"key": None})
 
 
 def _remove_hidden(transaction: Transaction, copy: TableCopy) -> None:
@@ -101,7 +99,7 @@ def _remove_hidden(transaction: Transaction, copy: TableCopy) -> None:
     unread = [column.name for column in transaction.columns if column.name not in read]
     hidden = set(column_names(excluded, [column.name for column in transaction.columns], database.longest_name))
     for name in unread:
-        is_hashed = transaction.position.get("types", {}).get(name) == "hash"
+        is_hashed = transaction.position.get("types", {}).get(name, "").startswith("hash")
         if name in hidden or (not is_hashed and any(matches(pattern, name) for pattern in copy.hiding)):
             if database.dependents(table, [name]):
                 database.execute(f"UPDATE {database.name(table)} SET {quote(name)} = NULL")
@@ -113,7 +111,7 @@ def _remove_hidden(transaction: Transaction, copy: TableCopy) -> None:
 
 
 def _new_column(database: Database, copy: TableCopy, column: Column) -> Column:
-    source = dialect_of(database.context.environment.connection(copy.source_connection))
+    source = source_package(database.context.environment.connection(copy.source_connection))
     return database.column_for(Column(column.name, TEXT) if column.name in copy.hashed else column, source)
 
 

@@ -1,23 +1,51 @@
 """The step that brings one table up to date."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
 from loadbay.connectors import open_database, open_source
-from loadbay.connectors.database import Database
-from loadbay.connectors.source import NeedsText
+from loadbay.connectors.source import NeedsText, Source
 from loadbay.core.errors import DefinitionError
 from loadbay.core.steps import RunOptions, StepContext, StepResult
 from loadbay.loads.replicate.copies import FEED, TableCopy, is_outdated, settled
 from loadbay.loads.replicate.whole import copy_whole
 from loadbay.writing import bookkeeping
+from loadbay.writing.bookkeeping import Stream
 from loadbay.writing.target import Target
 
 
 def replicate(copy: TableCopy, options: RunOptions, context: StepContext) -> StepResult:
+    if copy.problem:
+        raise DefinitionError(copy.problem)
+    if _has_range(options) and copy.method != "cursor":
+        return StepResult(message="Left as it is: --from and --to are for tables with a cursor.")
+    with opened(copy, context) as (source, target):
+        seen = target.stream()
+        if not seen.version:
+            _refuse_foreign(target)
+        return with_odd_as_text(partial(_update, source, target, seen, options), settled(copy, seen.position), context)
+
+
+@contextmanager
+def opened(copy: TableCopy, context: StepContext) -> Iterator[tuple[Source, Target]]:
+    """The table's guard is held from the first look at its position to the commit, so no swap is ever lost."""
+    connection = context.environment.connection
+    with (
+        open_database(connection(copy.target_connection), context) as database,
+        open_source(connection(copy.source_connection), context, database.connection) as source,
+    ):
+        target = Target(database, copy.target, FEED)
+        with database.guard(target.table):
+            yield source, target
+
+
+def with_odd_as_text(work: Callable[[TableCopy], StepResult], copy: TableCopy, context: StepContext) -> StepResult:
+    """Start again whenever a column turns out to hold a value that only text can carry."""
     while True:
         try:
-            return _replicate(copy, options, context)
+            return work(copy)
         except NeedsText as error:
             if (wider := copy.with_odd([error.column])) == copy:
                 raise
@@ -25,40 +53,27 @@ def replicate(copy: TableCopy, options: RunOptions, context: StepContext) -> Ste
             copy = wider
 
 
-def _replicate(copy: TableCopy, options: RunOptions, context: StepContext) -> StepResult:
-    connection, has_range = context.environment.connection, (options.start, options.end) != (None, None)
-    if copy.problem:
-        raise DefinitionError(copy.problem)
-    if has_range and copy.method != "cursor":
-        return StepResult(message="Left as it is: --from and --to are for tables with a cursor.")
-    with (
-        open_database(connection(copy.target_connection), context) as database,
-        open_source(connection(copy.source_connection), context, database.connection) as source,
-    ):
-        target = Target(database, copy.target, FEED)
-        # Held from the first look at the position to the commit, so no swap is ever lost.
-        with database.guard(target.table):
-            seen = target.stream()
-            if not seen.version:
-                _refuse_foreign(database, target)
-            copy = settled(copy, seen.position)
-            whole = partial(copy_whole, source, target, seen, copy)
-            if copy.method != "cursor":
-                return whole()
-            from loadbay.loads.replicate import cursor
+def _update(source: Source, target: Target, seen: Stream, options: RunOptions, copy: TableCopy) -> StepResult:
+    whole = partial(copy_whole, source, target, seen, copy)
+    if copy.method != "cursor":
+        return whole()
+    from loadbay.loads.replicate import cursor
 
-            if seen.version and is_outdated(copy, seen.position):
-                if has_range:
-                    raise DefinitionError(f"{target.table} must be copied anew. Run once without --from and --to.")
-                options = replace(options, full=True)
-            return cursor.run(source, target, copy, options, whole)
+    if seen.version and is_outdated(copy, seen.position):
+        if _has_range(options):
+            raise DefinitionError(f"{target.table} must be copied anew. Run once without --from and --to.")
+        options = replace(options, full=True)
+    return cursor.run(source, target, copy, options, whole)
 
 
-def _refuse_foreign(database: Database, target: Target) -> None:
-    # Asking takes a scan of all positions, which a table that is not there yet does not need.
-    if not database.is_prepared or not database.columns(target.table):
-        return
-    if set(bookkeeping.feeds_of(database, target.table)) - {FEED}:
+def _has_range(options: RunOptions) -> bool:
+    return (options.start, options.end) != (None, None)
+
+
+def _refuse_foreign(target: Target) -> None:
+    database = target.database
+    feeds = bookkeeping.feeds_of(database, target.table) if database.is_prepared else []
+    if feeds and database.columns(target.table):
         raise DefinitionError(
-            f"{target.table} is filled by another load. Give `to` another name, or retire that load with `loadbay drop`."
+            f"{target.table} is filled by another load. Give `to` another name, or retire that with `loadbay drop`."
         )
