@@ -2,8 +2,10 @@ import pytest
 
 from loadbay.control.graph import Frontier, narrowed
 from loadbay.control.lineage import Lineage
+from loadbay.core.environment import Environment
 from loadbay.core.errors import DefinitionError
 from loadbay.core.touches import Tables, Touches
+from loadbay.definitions.project import parse_load
 from tests.fake_kind import FakeKind, plan_of
 
 
@@ -38,6 +40,16 @@ def test_a_reader_waits_for_the_writers_of_its_tables_and_not_for_itself(tmp_pat
     plan = plan_of(tmp_path, "export", "model", "copy", "other")
     edges = {name: list(needs) for name, needs in plan.edges().items()}
     assert edges == {"copy": [], "other": [], "model": ["copy"], "export": ["copy", "model"]}
+
+
+@pytest.mark.parametrize("to", ["${env:UNSET}.sales", "${env:UNSET}sales", "raw.${env:UNSET}"])
+def test_a_load_that_cannot_name_its_table_holds_back_those_that_may_read_it(tmp_path, to):
+    plain = {"broken": {"kind": "files", "from": "in/*.csv", "to": f"{to}@warehouse", "needs": ["first"]}}
+    for name, table in {"first": "raw.sales", "reader": "raw.sales", "other": "crm.people"}.items():
+        (tmp_path / f"{name}.sql").write_text(f"select * from {table}")
+        plain[name] = {"kind": "transform", "sql": f"{name}.sql", "to": "marts.*@warehouse"}
+    edges = Lineage({name: parse_load(each) for name, each in plain.items()}, Environment(tmp_path)).edges()
+    assert edges == {"broken": {"first": False}, "first": {}, "reader": {"broken": False}, "other": {}}
 
 
 @pytest.mark.parametrize(("mode", "refused"), [("append", set()), ("replace", {"a", "b"})])

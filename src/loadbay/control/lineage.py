@@ -2,10 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from loadbay import loads
 from loadbay.control.graph import Edges
-from loadbay.core.environment import Environment
+from loadbay.core.environment import DEFAULT_CONNECTION, REFERENCE, Environment
+from loadbay.core.errors import DefinitionError
+from loadbay.core.names import TableName, parse_table_name
 from loadbay.core.touches import Tables, Touches
 from loadbay.definitions.records import Load
 
@@ -15,7 +18,16 @@ _ANY = "*"
 class Lineage:
     def __init__(self, defined: Mapping[str, Load], environment: Environment) -> None:
         self._loads = defined
-        self._touches = {name: _touches(load, environment) for name, load in defined.items()}
+        self._touches: dict[str, Touches] = {}
+        # What the loads may write that cannot say.
+        self._guesses: dict[str, Tables] = {}
+        for name, load in defined.items():
+            try:
+                self._touches[name] = loads.kind_of(load.kind).touches(load, environment)
+            except Exception:  # A broken load fails its own step, and holds back only those that may read it.
+                self._touches[name] = Touches()
+                if guess := _guessed_target(load, environment):
+                    self._guesses[name] = guess
         # By database, schema and table, with every pattern under _ANY, so that a plain name is found without a search.
         self._writers: dict[str, dict[str, dict[str, list[tuple[Tables, str]]]]] = defaultdict(dict)
         for name, touches in self._touches.items():
@@ -29,6 +41,12 @@ class Lineage:
             writers = {writer for read in self._touches[name].reads for _, writer in self._writing(read)} - {name}
             needs = {need.load: need.always for need in load.needs if need.load in self._loads}
             edges[name] = dict.fromkeys(sorted(writers), False) | needs
+        for broken, guess in self._guesses.items():
+            # A guess must not close a cycle, which would stop the whole plan.
+            earlier = _upstream(edges, broken)
+            for name, touches in self._touches.items():
+                if name not in earlier and any(map(guess.overlaps, touches.reads)):
+                    edges[name].setdefault(broken, False)
         return edges
 
     def conflicts(self) -> dict[str, str]:
@@ -66,8 +84,19 @@ def _conflict(name: str, other: str, tables: Tables) -> str:
     )
 
 
-def _touches(load: Load, environment: Environment) -> Touches:
-    try:
-        return loads.kind_of(load.kind).touches(load, environment)
-    except Exception:  # A broken load fails its own step, and must not keep the others from running.
-        return Touches()
+def _guessed_target(load: Load, environment: Environment) -> Tables | None:
+    """Its `to`, in which a reference may stand for anything, a schema included."""
+    with suppress(DefinitionError):
+        if to := load.uris().get(("to",)):
+            table = parse_table_name(path := REFERENCE.sub(_ANY, to.path))
+            schema = table.schema or (None if path == to.path else _ANY)
+            return Tables.on(to.connection or DEFAULT_CONNECTION, TableName(schema, table.name), environment)
+    return None
+
+
+def _upstream(edges: Edges, name: str) -> set[str]:
+    found, left = {name}, [name]
+    while left:
+        left += (new := edges[left.pop()].keys() - found)
+        found |= new
+    return found
