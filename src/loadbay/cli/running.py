@@ -175,11 +175,10 @@ def serve(
     with console(verbose=verbose, bars=False, log_format=log_format) as audience:
         service = Service(project_of(context), audience)
         on_signal(service.stop, times=2)
-        from loadbay.scheduler.warm_up import warm_up
         from loadbay.server.app import create_app
         from loadbay.server.listener import listening
 
-        warm_up()
+        service.warm_up()
         with listening(create_app(service), host, port) as address:
             audience.log("server", "info", f"Listening on {address}")
             service.run()

@@ -16,6 +16,7 @@ from loadbay.operations.project import Defined, ProjectHandle
 from loadbay.operations.upkeep import orders_of, upkeep_of
 from loadbay.scheduler.loop import NAME, Program, Scheduler
 from loadbay.scheduler.upkeep import Orders
+from loadbay.scheduler.warm_up import packages_of, warm_up
 
 _COARSEST_SECONDS = 2
 
@@ -38,7 +39,10 @@ class Service:
         self.scheduler: Scheduler | None = None
         # Definitions that are wrong at the start are refused, as there is no last good version to run.
         with project.catalog() as catalog:
-            _program(project.defined(catalog))
+            self._packages = packages_of(_program(project.defined(catalog)).plans.values())
+
+    def warm_up(self) -> None:
+        warm_up(self._packages)
 
     def run(self) -> None:
         while not self._stopping:
@@ -76,6 +80,7 @@ class _Programs:
                 defined.store(self._catalog)
                 self._program, self._mistake = _program(defined), None
                 self.orders = orders_of(defined)
+                warm_up(packages_of(self._program.plans.values()))
             except DefinitionError as error:
                 self._mistake = str(error)
             self._seen = current
