@@ -15,6 +15,8 @@ from loadbay.operations.check import check
 from loadbay.operations.history import history
 from loadbay.operations.project import ProjectHandle
 from loadbay.operations.run import resume, run
+from loadbay.operations.schedules import schedules, switch
+from loadbay.operations.statements import run_statement
 from loadbay.operations.status import status
 from loadbay.scheduler.messages import inert
 from tests.servers.receivers import TOKEN, mailbox, webhook
@@ -135,6 +137,53 @@ def test_alerts_come_on_a_change_of_state_and_on_the_fifth_failure(shop):
     assert "many" in shop.hook.received[0]["message"]
 
 
+def test_a_failed_file_stands_until_another_is_loaded(shop):
+    shop.run(BAD)
+    assert shop.run().status == "OK"
+    found = status(shop.project)
+    assert (found.ok, shop.heard) == (False, ["failed"])
+    assert "many" in found.loads[0].error
+    shop.run(GOOD)
+    assert (status(shop.project).ok, shop.heard) == (True, ["failed", "recovered"])
+
+
+def test_a_load_that_takes_no_more_files_gets_over_a_failed_one(shop):
+    shop.run(BAD)
+    shop.define({"loads": {"sales": {"kind": "execute", "sql": "select 1", "connection": "db"}}})
+    shop.run()
+    assert status(shop.project).ok
+
+
+def test_an_empty_pass_ends_a_failure_that_was_not_a_files(shop):
+    (shop.root / "inbox").rmdir()
+    assert shop.run().status == "ERROR"
+    (shop.root / "inbox").mkdir()
+    shop.run()
+    assert shop.heard == ["failed", "recovered"]
+
+
+def test_status_and_show_follow_the_switch_and_know_the_first_tick(shop):
+    def seen():
+        project = ProjectHandle(shop.root)
+        shown = run_statement(project, "SHOW SCHEDULED LOADS")
+        row = dict(zip(shown.columns, shown.rows[0], strict=True))
+        return "(disabled)" in row["schedule"], row["next_check"], status(project).loads[0].next_check
+
+    first = datetime(2099, 1, 1, tzinfo=UTC)
+    shop.define(schedule={"every": "1d", "start": "2099-01-01 00:00", "enabled": False})
+    with shop.served():
+        assert seen() == (True, None, None)
+        switch(shop.project, "sales", True)
+        wait_until(lambda: seen() == (False, first, first))
+        switch(shop.project, "sales", False)
+        assert seen() == (True, None, None)
+
+
+def test_an_interval_that_no_scheduler_has_seen_is_due_at_once(shop):
+    shop.define(schedule={"every": "1h"})
+    assert [each.next_run for each in schedules(shop.project)] == [MONDAY]
+
+
 def test_rejects_and_new_columns_alert_those_who_asked(shop):
     shop.define({"alerts": [{"to": shop.hook.url, "when": ["rejects", "schema_change"]}]}, reject_limit=1)
     for text in [GOOD, GOOD + "2,x\n", GOOD + "2,y\n", "id,qty,note\n1,2,a\n", GOOD + "2,x\n", BAD + "2,x\n"]:
@@ -181,7 +230,7 @@ def test_a_silent_receiver_does_not_keep_run_from_ending_and_the_next_run_sends(
     shop.drop(BAD)
     assert "is slow" in loadbay("run", cwd=shop.root).stderr
     shop.hook.awake.set()
-    shop.run()
+    shop.run(GOOD)
     assert shop.heard == ["failed", "recovered"]
 
 

@@ -1,6 +1,6 @@
 """One row for each load, which outlives its history: how it last ended, and when it last succeeded and delivered."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, fields
 from datetime import datetime
 
@@ -51,9 +51,19 @@ class LoadStates:
                 for load in {load for load, _ in known.items() ^ expectations.items()}:
                     self._set(load, "expectation = ?, expected_time = ?", expectations.get(load), self._now())
 
+    def forget_failed_files(self, but_of: Container[str]) -> None:
+        """A load that takes no more files could never get over them."""
+        for row in self._database.rows("SELECT load FROM load_state WHERE delivery_error IS NOT NULL"):
+            if row["load"] not in but_of:
+                self._set(row["load"], "delivery_error = NULL")
+
     def note_step(self, execution_id: int, load: str, result: StepResult) -> None:
         if result.is_delivery:
-            self._set(load, "earlier_delivery_time = delivery_time, delivery_time = ?", self._now())
+            self._set(
+                load, "delivery_error = NULL, earlier_delivery_time = delivery_time, delivery_time = ?", self._now()
+            )
+        if result.has_failed_file:
+            self._set(load, "delivery_error = ?", storable(result.error))
         if result.schema_changes:
             self._alerts.add(load, "schema_change", "\n".join(result.schema_changes), execution_id)
 
@@ -92,7 +102,9 @@ class LoadStates:
         now, alerts = self._now(), self._alerts
         changes = "execution_id = ?, status = ?, error = ?, end_time = ?, rows_inserted = ?"
         values = [execution_id, status, error, now, inserted]
-        if status == "OK":
+        if status == "OK" and self._lacks_delivery(load):
+            self._set(load, "status = 'ERROR', error = delivery_error")
+        elif status == "OK":
             changes += ", failures = 0, earlier_success_time = success_time, success_time = ?, success_execution_id = ?"
             self._set(load, changes, *values, now, execution_id)
             alerts.end(load, "error", "It has succeeded again.", execution_id)
@@ -103,6 +115,11 @@ class LoadStates:
                 alerts.add(load, "failing", error, execution_id)
         else:
             self._set(load, changes, *values)
+
+    def _lacks_delivery(self, load: str) -> bool:
+        """A failed file is moved aside, so the next pass succeeds although its rows are still missing."""
+        sql = "SELECT load FROM load_state WHERE load = ? AND delivery_error IS NOT NULL"
+        return bool(self._database.rows(sql, load))
 
     def _set(self, load: str, changes: str, *values: object) -> int:
         """Return its failures in a row."""

@@ -68,6 +68,7 @@ class StepResult:
     is_idle: bool = False
     # Whether a file was loaded, even one without rows.
     is_delivery: bool = False
+    has_failed_file: bool = False
     # The columns that were added to or changed in tables that existed, in words.
     schema_changes: tuple[str, ...] = ()
 

@@ -44,6 +44,7 @@ class Defined:
     def store(self, catalog: Catalog) -> None:
         catalog.definitions.mirror_file({name: self.loads[name].plain() for name in self.from_file})
         catalog.load_states.expect({n: load.expect.model_dump_json() for n, load in self.loads.items() if load.expect})
+        catalog.load_states.forget_failed_files({name for name, load in self.loads.items() if load.kind == "files"})
 
 
 def unknown_load(name: str, known: Collection[str]) -> DefinitionError:

@@ -10,6 +10,7 @@ from loadbay.core.errors import DefinitionError
 from loadbay.definitions.schedules import Schedule, parse_time
 from loadbay.operations.project import Defined, ProjectHandle, unknown_load
 from loadbay.scheduler.calendars import describe, instant_of, is_calendar, next_after
+from loadbay.scheduler.timing import INSTANT, is_on
 
 MAX_PREVIEW = 10_000
 
@@ -38,13 +39,14 @@ def schedules(project: ProjectHandle) -> list[Listed]:
 
 def _listed(name: str, schedule: Schedule, state: ScheduleState | None, run: Execution | None, now: datetime) -> Listed:
     state = state or ScheduleState(anchor=now)
-    is_on = schedule.enabled if state.is_enabled is None else state.is_enabled
+    # A scheduler that sees it for the first time counts from then, and this very moment may be a tick.
+    after, anchor = (now, state.anchor) if state.rhythm else (now - INSTANT, now)
     return Listed(
         plan=name,
         schedule=describe(schedule),
-        enabled=is_on,
+        enabled=is_on(schedule, state),
         disabled_reason=state.disabled_reason,
-        next_run=next_after(schedule, now, state.anchor) if is_on else None,
+        next_run=next_after(schedule, after, anchor) if is_on(schedule, state) else None,
         last_run=run.start_time if run else None,
         last_status=run.status if run else None,
         failures=state.failures,

@@ -22,6 +22,7 @@ from loadbay.loads import kind_of
 from loadbay.operations.project import ProjectHandle
 from loadbay.operations.sql import SqlResult
 from loadbay.scheduler.calendars import describe
+from loadbay.scheduler.timing import is_on, next_check
 
 COLUMNS = (
     *("load", "origin", "table", "drop_folder", "schedule", "descfile"),
@@ -161,18 +162,19 @@ def _drop_schema(schema: str, scope: _Scope, catalog: Catalog) -> str:
 
 def _show(file: ProjectDefinition, catalog: Catalog) -> list[list[Any]]:
     checks, running = catalog.schedulers.checks(), catalog.schedulers.state().running
-    rows = []
+    states, now, rows = catalog.schedules.states(), catalog.now(), []
     for origin, loads in (("file", _of_files(file)), ("statement", _stated(catalog))):
         for name, load in loads.items():
             if load.schedule is None:
                 continue
-            check = checks.get(name)
+            check, state = checks.get(name), states.get(name)
+            schedule = _schedule(load.schedule) + ("" if is_on(load.schedule, state) else " (disabled)")
             status = next((execution.status for execution in catalog.executions.newest(name, 1)), None)
             actions = map(_action, (load.preload_action, load.postload_action, load.failed_action))
-            clauses = redact_values([load.to, load.source, _schedule(load.schedule), load.format.descfile, *actions])
+            clauses = redact_values([load.to, load.source, schedule, load.format.descfile, *actions])
             result = f"ERROR: {check.error}" if check and check.error else status
-            next_check = check.next_time if check and running and load.schedule.enabled else None
-            rows.append([name, origin, *clauses, check and check.last_time, result, next_check])
+            upcoming = next_check(load.schedule, state, check, now) if running else None
+            rows.append([name, origin, *clauses, check and check.last_time, result, upcoming])
     return sorted(rows, key=lambda row: row[:2])
 
 
@@ -182,7 +184,7 @@ def _schedule(schedule: Schedule) -> str:
         for unit, seconds in (("SECONDS", 1), ("MINUTES", 60), ("HOURS", 3600)):
             count, rest = divmod(schedule.every.duration.total_seconds(), seconds)
             words = words if rest else f"PERIODIC {count:.0f} {unit}"
-    return words if schedule.enabled else f"{words} (disabled)"
+    return words
 
 
 def _action(action: FileAction) -> str:

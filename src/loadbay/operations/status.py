@@ -14,6 +14,7 @@ from loadbay.definitions.schedules import Schedule
 from loadbay.operations.project import ProjectHandle
 from loadbay.scheduler.calendars import describe
 from loadbay.scheduler.deadlines import deadline_of, lateness
+from loadbay.scheduler.timing import is_on, next_check
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def status(project: ProjectHandle) -> Status:
         undelivered = [f"Alert destination {place + 1}: {why}" for place, why in catalog.alerts.stuck().items()]
     schedules = [each.schedule for each in defined.values()] + [each.schedule for each in plans.values()]
     loads = [
-        _with_schedule(load, schedule, switches.get(load.name), checks.get(load.name), scheduler.running)
+        _with_schedule(load, schedule, switches.get(load.name), checks.get(load.name), scheduler.running, now)
         for load, schedule in zip(loads, schedules, strict=True)
     ]
     problem = problem or scheduler.problem
@@ -105,17 +106,20 @@ def _plan_status(catalog: Catalog, name: str) -> LoadStatus:
 
 
 def _with_schedule(
-    load: LoadStatus, schedule: Schedule | None, switch: ScheduleState | None, check: Check | None, served: bool
+    load: LoadStatus,
+    schedule: Schedule | None,
+    switch: ScheduleState | None,
+    check: Check | None,
+    served: bool,
+    now: datetime,
 ) -> LoadStatus:
     if check and check.error and (load.last_run is None or check.last_time > load.last_run):
         load = replace(load, status="ERROR", error=check.error)
     if schedule is None:
         return replace(load, last_check=check.last_time) if check else load
-    is_on = schedule.enabled if switch is None or switch.is_enabled is None else switch.is_enabled
-    next_check = (check.next_time if check else None) or (switch.next_time if switch else None)
     return replace(
         load,
-        schedule=describe(schedule) + ("" if is_on else " (off)"),
+        schedule=describe(schedule) + ("" if is_on(schedule, switch) else " (off)"),
         last_check=check.last_time if check else None,
-        next_check=next_check if served and is_on else None,
+        next_check=next_check(schedule, switch, check, now) if served else None,
     )

@@ -14,7 +14,7 @@ from loadbay.definitions.schedules import Schedule
 from loadbay.scheduler.calendars import is_calendar, next_after
 from loadbay.scheduler.duties import Duty, Post
 from loadbay.scheduler.lookouts import Lookout
-from loadbay.scheduler.timing import INSTANT, LONGEST_RETRY
+from loadbay.scheduler.timing import INSTANT, LONGEST_RETRY, is_on
 
 _RHYTHM_KEYS = ("every", "start", "timezone", "weekdays", "day", "cron")
 # Of many that fall due together, the first start while the others are still being recorded.
@@ -76,15 +76,13 @@ class Roster:
 
     def _appoint(self, name: str, plan: Plan | None, state: ScheduleState | None) -> None:
         schedule, old = plan.schedule if plan else None, self.duties.get(name)
-        is_on = schedule is not None and (
-            state.is_enabled if state and state.is_enabled is not None else schedule.enabled
-        )
-        if old and plan and is_on and state and old.tick == state.next_time and _is_same(old.plan, plan):
+        is_wanted = schedule is not None and is_on(schedule, state)
+        if old and plan and is_wanted and state and old.tick == state.next_time and _is_same(old.plan, plan):
             old.plan = plan
             return
         if old:
             self.duties.pop(name).retire()
-        if plan and schedule and is_on:
+        if plan and schedule and is_wanted:
             try:
                 self.duties[name] = self._duty(plan, schedule, state)
                 self._post.audience.log(name, "info", "Scheduled.")

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from loadbay.catalog.schedules import Ticks
+from loadbay.catalog.schedulers import Check
+from loadbay.catalog.schedules import ScheduleState, Ticks
 from loadbay.definitions.schedules import Schedule
 from loadbay.scheduler.calendars import next_after, ticks_between
 
@@ -27,6 +28,19 @@ class Passed:
     tick: datetime | None
     is_catch_up: bool
     next_time: datetime | None
+
+
+def is_on(schedule: Schedule, state: ScheduleState | None) -> bool:
+    return schedule.enabled if state is None or state.is_enabled is None else state.is_enabled
+
+
+def next_check(schedule: Schedule, state: ScheduleState | None, check: Check | None, now: datetime) -> datetime | None:
+    """When a running scheduler next turns to it. What its last check foresaw may be outdated by an edit or a switch."""
+    if not is_on(schedule, state):
+        return None
+    tick = state.next_time if state else None
+    foreseen = check.next_time if check and (state is None or check.last_time >= state.anchor) else None
+    return foreseen if foreseen and (foreseen >= now or tick is None) else tick
 
 
 def passed(schedule: Schedule, anchor: datetime, first: datetime, now: datetime, up_since: datetime) -> Passed:

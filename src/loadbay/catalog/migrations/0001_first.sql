@@ -205,6 +205,8 @@ CREATE TABLE load_state (
     earlier_success_time TEXT,
     delivery_time TEXT,
     earlier_delivery_time TEXT,
+    -- Why a file failed, until another is loaded.
+    delivery_error TEXT,
     -- Its `expect` as JSON, and since when it has been that.
     expectation TEXT,
     expected_time TEXT,

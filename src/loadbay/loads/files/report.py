@@ -63,6 +63,7 @@ class Report:
         ]
         shown, more = self._errors[:_SHOWN_ERRORS], len(self._errors) - _SHOWN_ERRORS
         self._result.is_delivery = self._outcomes["loaded"] > 0
+        self._result.has_failed_file = self._outcomes["failed"] > 0
         self._result.message = f"Files: {', '.join(counts)}." if counts else "No new files."
         self._result.error = "\n".join([*shown, f"… and {more} more in the log."] if more > 0 else shown) or None
         return self._result
