@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from loadbay.loads.files.mending import Exported
     from loadbay.loads.files.undo import Undone
     from loadbay.loads.verification.verdicts import Verification
+    from loadbay.operations.drop import Dropped
     from loadbay.operations.execute import Executed
     from loadbay.operations.schedules import Listed
 
@@ -34,7 +35,7 @@ def copy(
     reject_limit: int = 0,
     **format: Any,
 ) -> StepResult:
-    """Copy files, an Arrow stream or a data frame into a table. Other keywords are the `format` keys."""
+    """Copy files, tables, an Arrow stream or a data frame into tables. Other keywords are the `format` keys."""
     from loadbay.operations.copy import copy
 
     environment = ProjectHandle().environment()
@@ -130,6 +131,12 @@ class Project:
         from loadbay.operations.verify import verify
 
         return verify(self._project, load, repair=repair, select=[select] if isinstance(select, str) else select)
+
+    def drop(self, load: str, *, data: bool = False) -> "Dropped":
+        """Unlike the command, it does not ask first."""
+        from loadbay.operations.drop import drop
+
+        return drop(self._project, load, data=data)
 
     def check(self, *, offline: bool = False, alerts: bool = False) -> check.Report:
         return check.check(self._project, offline=offline, alerts=alerts)

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from loadbay.cli import copying, deliveries, executing, monitoring, projects, running, scheduling, verifying
+from loadbay.cli import copying, deliveries, dropping, executing, monitoring, projects, running, scheduling, verifying
 from loadbay.cli.output import tell
 from loadbay.core.errors import CanceledError, DefinitionError, PlanActiveError, describe_error
 
@@ -39,6 +39,7 @@ for _command in (
     deliveries.rejects,
     deliveries.undo,
     verifying.verify,
+    dropping.drop,
     projects.check,
     projects.schema,
 ):

@@ -14,14 +14,14 @@ def _text(help: str) -> Any:
 
 def copy(
     context: typer.Context,
-    source: Annotated[str, typer.Argument(metavar="FROM", help="A file, or a pattern in quotes.")],
+    source: Annotated[str, typer.Argument(metavar="FROM", help="A file, table@connection, or a pattern in quotes.")],
     target: Annotated[str, typer.Argument(metavar="TO", help="table@connection")],
     mode: Annotated[
         Literal["append", "replace", "merge"] | None, typer.Option(help="Needed if the table exists.")
     ] = None,
     key: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A column to merge on. Repeatable.")] = None,
     reject_limit: Annotated[int, typer.Option(min=0, help="Bad rows tolerated per file.")] = 0,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show how the files are read; load nothing.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what is read, and how; load nothing.")] = False,
     delimiter: Annotated[str | None, _text("The character between fields.")] = None,
     encoding: Annotated[str | None, _text("Such as cp1252.")] = None,
     skip: Annotated[int | None, typer.Option(min=0, help="Lines to drop at the start.")] = None,
@@ -40,7 +40,7 @@ def copy(
     verbose: Verbose = False,
     as_json: Json = False,
 ) -> None:
-    """Copy files into a table, once. No project is needed.
+    """Copy files or tables into tables, once. No project is needed.
 
     The table is created if it is missing. The files are never renamed or moved.
 
@@ -48,6 +48,7 @@ def copy(
     Examples:
       loadbay copy sales.csv sales@warehouse
       loadbay copy 'in/*.csv' stock@sqlite:///shop.db --mode merge --key sku
+      loadbay copy 'public.*@erp' 'landing.*@warehouse'
     """
     given = dict(locals())
     from loadbay.cli.console import console
@@ -75,6 +76,13 @@ def copy(
 
 
 def _say_preview(preview: dict[str, Any]) -> None:
+    if "tables" in preview:
+        rows = (
+            [each["from"], each["to"], ", ".join(each.get("key", ())), len(each["columns"])]
+            for each in preview["tables"]
+        )
+        say_table(("from", "to", "key", "columns"), rows)
+        return
     say_outline({"files": preview["files"], **{key: repr(value) for key, value in preview["dialect"].items()}})
     say("")
     say_table([f"{column['name']} ({column['type']})" for column in preview["columns"]], preview["rows"], null="NULL")

@@ -1,19 +1,30 @@
 """A load of `kind: replicate`."""
 
+from datetime import timedelta
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PlainSerializer, PlainValidator, field_validator, model_validator
 
 from loadbay.core.environment import DEFAULT_CONNECTION, REFERENCE
 from loadbay.core.names import TableName, parse_table_name
 from loadbay.core.uris import DataUri, is_url, parse_data_uri
 from loadbay.definitions.assertions import Columns
+from loadbay.definitions.base import parse_duration, write_duration
 from loadbay.definitions.files import Text
 from loadbay.definitions.problems import Keys, Mistake, as_value_error
-from loadbay.definitions.records import Duration, Load, Priority, Record
+from loadbay.definitions.records import Load, Priority, Record
 
-# A number is for a cursor of ids.
-Lookback = Annotated[int, Field(strict=True, ge=0)] | Duration
+
+def _lookback(value: object) -> timedelta | int:
+    """A number is for a cursor of ids."""
+    return int(str(value)) if str(value).isdecimal() else parse_duration(value)
+
+
+Lookback = Annotated[
+    timedelta | int,
+    PlainValidator(_lookback, json_schema_input_type=str | int),
+    PlainSerializer(lambda value: value if isinstance(value, int) else write_duration(value)),
+]
 Method = Literal["reload", "compare", "cursor"]
 Treatment = Literal["exclude", "hash", "keep"]
 NewColumns = Literal["add", "ignore", "fail"]

@@ -6,7 +6,7 @@ from typing import Any
 
 from loadbay.connectors.database import Database
 from loadbay.core.errors import DataError, DefinitionError
-from loadbay.core.names import TableName
+from loadbay.core.names import TableName, parse_table_name
 
 SCHEMA = "_loadbay"
 FORMAT = 1
@@ -71,6 +71,20 @@ def feeds_of(database: Database, table: TableName) -> list[str]:
     start = f"{database.identity(table)} < "
     found = database.rows(f"SELECT id FROM {database.name(STREAMS)} WHERE substr(id, 1, {len(start)}) = $1", start)
     return [id.removeprefix(start) for (id,) in found]
+
+
+def written(database: Database) -> list[tuple[TableName, str, dict[str, Any]]]:
+    """Return the table, feed and position of every stream."""
+    found = database.rows(f"SELECT id, position FROM {database.name(STREAMS)}") if is_prepared(database) else []
+    streams = ((id.rpartition(" < "), json.loads(position)) for id, position in found)
+    return [(parse_table_name(table), feed, position) for (table, _, feed), position in streams]
+
+
+def forget(database: Database, table: TableName) -> None:
+    """Remove the positions and the ledger of every feed of the table."""
+    start = f"{database.identity(table)} < "
+    for own, id in ((STREAMS, "id"), (FILES, "stream")):
+        database.execute(f"DELETE FROM {database.name(own)} WHERE substr({id}, 1, {len(start)}) = $1", start)
 
 
 def swap(database: Database, seen: Stream, position: dict[str, Any], receipt: dict[str, Any]) -> None:

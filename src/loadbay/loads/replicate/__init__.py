@@ -34,7 +34,8 @@ class Replicate:
         from loadbay.loads.replicate.selection import selected, side
 
         origin, pattern = side(load.source, environment)
-        with open_source(environment.connection(origin), StepContext(environment)) as source:
+        destination = environment.connection(side(load.to, environment)[0])
+        with open_source(environment.connection(origin), StepContext(environment), destination) as source:
             copies = selected(load, environment, source)
         definition, is_single = load.plain(), len(copies) == 1 and "*" not in str(pattern)
         return [
@@ -67,6 +68,7 @@ class Replicate:
         return explained(spec.detail["copy"], environment)
 
     def check(self, load: ReplicateLoad, environment: Environment, *, offline: bool) -> list[str]:
+        from loadbay.loads.replicate import cursor
         from loadbay.loads.replicate.hashing import secret_of
         from loadbay.loads.replicate.selection import selected, side
 
@@ -77,9 +79,10 @@ class Replicate:
                 secret_of(load.hash_key, environment)
             if offline:
                 return []
-            with open_source(origin, StepContext(environment)) as source:
+            with open_source(origin, StepContext(environment), destination) as source:
                 copies = selected(load, environment, source)
                 found = source.missing_rights([copy.source for copy in copies])
+                found += [problem for copy in copies for problem in cursor.problems(source, copy)]
             with open_database(destination, StepContext(environment), create=False) as database:
                 for copy in copies:
                     found += _problems(copy, database)

@@ -43,7 +43,8 @@ def selected(load: ReplicateLoad, environment: Environment, source: Source) -> l
     excluded = [parse_table_name(text) for text in load.exclude]
 
     def is_wanted(table: TableName) -> bool:
-        is_own = (table.schema or "").lower() == SCHEMA or table.name.lower().startswith(SCHEMA)
+        # In SQLite the schema is part of the name.
+        is_own = (table.schema or "").lower() == SCHEMA or f".{SCHEMA}" in f".{table.name.lower()}"
         table = TableName(table.schema or source.default_schema, table.name)
         return not is_own and covers(within, table) and not any(covers(each, table) for each in excluded)
 
@@ -57,6 +58,7 @@ def selected(load: ReplicateLoad, environment: Environment, source: Source) -> l
 
     place = place_of(source.connection, environment)
     secret = secret_of(load.hash_key, environment) if "hash" in load.columns.values() else b""
+    is_local = place == place_of(environment.connection(destination), environment)
     namesakes, copies = Counter(table.name.name for table in tables), []
     for table in tables:
         name = table.name.name if namesakes[table.name.name] == 1 else str(table.name)
@@ -65,14 +67,13 @@ def selected(load: ReplicateLoad, environment: Environment, source: Source) -> l
             copy = _with_settings(_with_treatments(copy, load), load)
         except DefinitionError as error:
             copy = replace(copy, columns=(), problem=f"{table.name}: {error}")
-        copies.append(replace(copy, fingerprint=_fingerprint(copy, place, secret)))
+        copies.append(replace(copy, is_local=is_local, fingerprint=_fingerprint(copy, place, secret)))
     _refuse_collisions(copies)
-    if place == place_of(environment.connection(destination), environment):
-        for copy in copies:
-            if is_wanted(copy.target):
-                raise DefinitionError(
-                    f"{copy.target} would be both read and written. Give `to` another schema, or `exclude` the copies."
-                )
+    for copy in copies:
+        if is_local and is_wanted(copy.target):
+            raise DefinitionError(
+                f"{copy.target} would be both read and written. Give `to` another schema, or `exclude` the copies."
+            )
     return copies
 
 

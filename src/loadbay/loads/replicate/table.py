@@ -63,7 +63,7 @@ def _update(source: Source, target: Target, seen: Stream, options: RunOptions, c
         if _has_range(options):
             raise DefinitionError(f"{target.table} must be copied anew. Run once without --from and --to.")
         options = replace(options, full=True)
-    return cursor.run(source, target, copy, options, whole)
+    return cursor.run(source, target, seen, copy, options, whole)
 
 
 def _has_range(options: RunOptions) -> bool:

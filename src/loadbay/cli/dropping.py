@@ -1,0 +1,36 @@
+"""`drop`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from loadbay.cli.options import Json, project_of
+from loadbay.cli.output import say, say_json, tell
+from loadbay.core.errors import CanceledError, DefinitionError
+
+
+def drop(
+    context: typer.Context,
+    load: Annotated[str, typer.Argument(help="The load's name.")],
+    data: Annotated[bool, typer.Option("--data", help="Drop its tables too.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Retire a load: forget its positions and its ledger, and on request drop its tables.
+
+    \b
+    Example:
+      loadbay drop erp_copy --data
+    """
+    from loadbay.operations.drop import drop
+
+    def confirm(question: str) -> None:
+        if not sys.stdin.isatty():
+            raise DefinitionError(f"{question} Add --yes to do so.")
+        tell(question)
+        if not typer.confirm("Go on?", err=True):
+            raise CanceledError("Nothing was dropped.")
+
+    dropped = drop(project_of(context), load, data=data, confirm=None if yes else confirm)
+    say_json(dropped) if as_json else say(dropped.message)
