@@ -88,7 +88,7 @@ def _cut_out(data: bytes, at: Positions, ends: Positions) -> tuple[pa.Buffer, pa
     edges = np.zeros(len(at) * 2 + 1, np.int32)
     edges[1::2], edges[2::2] = at, ends
     pieces = pa.Array.from_buffers(pa.binary(), len(at) * 2, [None, pa.py_buffer(edges), pa.py_buffer(data)])
-    _, offsets, contents = pieces.take(np.arange(1, len(pieces), 2, np.int32)).buffers()
+    _, offsets, contents = pieces.take(np.arange(1, len(pieces), 2, dtype=np.int32)).buffers()
     return offsets, contents
 
 
