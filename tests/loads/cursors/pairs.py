@@ -1,4 +1,4 @@
-"""A source table and its copy. Each row has an `id` of its own, a `note`, and the cursor `at`."""
+"""A source table and its copy. Each row has an `id` of its own, a `note`, and the cursor `stamp`."""
 
 import json
 from contextlib import closing
@@ -17,13 +17,13 @@ class Pair:
         self.folder, self.system, self.source, self.target, self.cursor = folder, system, source, target, cursor
         self.settings, self._ending = {}, ending
         type = (_TYPES | (_MYSQL_TYPES if system == "mysql" else {}))[cursor]
-        self.definition = f"CREATE TABLE events (id bigint {'PRIMARY KEY' * key}, note varchar(40), at {type})"
+        self.definition = f"CREATE TABLE events (id bigint {'PRIMARY KEY' * key}, note varchar(40), stamp {type})"
         self.sql(self.definition)
         self.configure(**settings)
 
     def configure(self, **settings):
         self.settings |= settings
-        load = {"kind": "replicate", "from": "events@erp", "to": "events@dw", "method": "cursor", "cursor": "at"}
+        load = {"kind": "replicate", "from": "events@erp", "to": "events@dw", "method": "cursor", "cursor": "stamp"}
         project = {"connections": {"erp": self.source, "dw": self.target}, "loads": {"copy": load | self.settings}}
         (self.folder / "loadbay.yaml").write_text(json.dumps(project))
 
@@ -46,7 +46,7 @@ class Pair:
 
     def insertion(self, ticks, note="new"):
         rows = ", ".join(f"({id}, '{note}', {self.value(tick)})" for id, tick in ticks.items())
-        return f"INSERT INTO events (id, note, at) VALUES {rows}"
+        return f"INSERT INTO events (id, note, stamp) VALUES {rows}"
 
     def add(self, ticks, note="new"):
         self.sql(self.insertion(ticks, note))

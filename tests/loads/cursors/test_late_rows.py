@@ -24,7 +24,7 @@ def test_ties_late_rows_and_nulls_arrive_once(pair, source, target, cursor, key)
         tables.add(ticks)
         step = tables.catch_up()
     assert (step.rows_inserted, step.rows_updated, step.rows_deleted) == (2, 0, 0)
-    tables.sql(f"UPDATE events SET note = 'changed', at = {tables.value(7)} WHERE id IN (4, 9)")
+    tables.sql(f"UPDATE events SET note = 'changed', stamp = {tables.value(7)} WHERE id IN (4, 9)")
     tables.catch_up()
     tables.sql("UPDATE events SET note = 'same stamp' WHERE id = 9")
     tables.catch_up()
@@ -163,7 +163,7 @@ def test_odd_stamps_load_and_never_move_the_cursor(pair, source, target, cursor,
         tables.add(ticks)
         tables.catch_up()
     assert tables.position()["top"].startswith("2024-03")
-    tables.sql("UPDATE events SET at = '2019-01-01', note = 'mended' WHERE id = 3")
+    tables.sql("UPDATE events SET stamp = '2019-01-01', note = 'mended' WHERE id = 3")
     tables.catch_up()
 
 
@@ -203,9 +203,9 @@ def test_random_writers_and_kills_leave_an_exact_copy(pair, seed, source, target
             session.execute("BEGIN")
             begun[session] = now
         session.execute(tables.insertion({next(ids): chance.choice([now, now, begun[session], None])}))
-        if key and chance.random() < 0.3 and (known := tables.sql("SELECT id FROM events WHERE at IS NOT NULL")):
+        if key and chance.random() < 0.3 and (known := tables.sql("SELECT id FROM events WHERE stamp IS NOT NULL")):
             tables.sql(
-                f"UPDATE events SET note = '{turn}', at = {tables.value(now)} WHERE id = {chance.choice(known)[0]}"
+                f"UPDATE events SET note = '{turn}', stamp = {tables.value(now)} WHERE id = {chance.choice(known)[0]}"
             )
         if turn in kills:
             tables.add({next(ids): now})

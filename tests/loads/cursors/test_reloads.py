@@ -1,6 +1,10 @@
+from pathlib import Path
+
 import pytest
 
-from tests.support import query
+from loadbay import Project
+from loadbay.core.errors import UnavailableError
+from tests.support import loadbay, query
 
 keys = pytest.mark.parametrize("key", [True, False], ids=["key", "keyless"])
 targets = pytest.mark.parametrize("target", ["duckdb", "postgres", "sqlite"])
@@ -54,7 +58,7 @@ def test_other_rules_copy_everything_again(pair, change):
         tables.sql("ALTER TABLE b RENAME TO events")
     if change == "column":
         tables.sql("ALTER TABLE events ADD COLUMN size int DEFAULT 1")
-    own = {"cursor": {"cursor": "id"}, "key": {"key": ["id", "at"]}, "where": {"where": "id > 0 -- all"}}
+    own = {"cursor": {"cursor": "id"}, "key": {"key": ["id", "stamp"]}, "where": {"where": "id > 0 -- all"}}
     tables.configure(tables={"events": own.get(change, {})})
     tables.run(full=change == "full")
     assert (2, "unseen") in tables.copied()
@@ -92,8 +96,8 @@ def test_a_backfill_does_not_stand_in_for_a_full_copy(pair, is_emptied):
 @pytest.mark.parametrize(
     ("settings", "options", "words"),
     [
-        ({"columns": {"*.at": "hash"}, "hash_key": "a long enough secret"}, {}, "cannot be hashed"),
-        ({"columns": {"*.at": "exclude"}}, {}, "not among the columns"),
+        ({"columns": {"*.stamp": "hash"}, "hash_key": "a long enough secret"}, {}, "cannot be hashed"),
+        ({"columns": {"*.stamp": "exclude"}}, {}, "not among the columns"),
         ({"cursor": "note"}, {}, "must be a timestamp, a date or a whole number"),
         ({"lookback": 5}, {}, "must be a duration"),
         ({"cursor": "id", "lookback": "5m"}, {}, "must be one"),
@@ -117,3 +121,37 @@ def test_an_idle_run_asks_the_source_one_question(pair, monkeypatch):
     tables.run()
     assert len([sql for sql in asked if "events" in sql]) == 1
     assert tables.stream() == before
+
+
+def test_check_names_a_cursor_that_cannot_be_followed(pair):
+    tables = pair("sqlite", lookback=5)
+    assert "must be a duration" in (checked := loadbay("check", cwd=tables.folder)).stdout + checked.stderr
+
+
+def test_a_first_copy_that_resumes_loses_nothing_written_meanwhile(pair, monkeypatch):
+    def fail(point):
+        raise UnavailableError("cut off")
+
+    monkeypatch.setattr("loadbay.loads.replicate.ranges.LARGE_BYTES", 16_000)
+    tables = pair(lookback="0s")
+    tables.add({id: id for id in range(5000)})
+    tables.sql("ANALYZE events")
+    with monkeypatch.context() as patch:
+        patch.setattr("loadbay.loads.replicate.staging.crash_point", fail)
+        assert "cut off" in tables.attempt().error
+    tables.sql(f"UPDATE events SET note = 'changed', stamp = {tables.value(6000)} WHERE id % 100 = 0")
+    tables.add({-1: 4999, 9000: 9000})
+    tables.run()
+    assert tables.position()["top"] < tables.value(5000)[1:-1]
+    tables.catch_up()
+
+
+def test_the_documented_load_runs(tmp_path):
+    source = f"sqlite:///{tmp_path}/erp.db"
+    for table in "orders (updated_at timestamp)", "events (id integer)":
+        query(source, f"CREATE TABLE {table}")
+    query(source, "INSERT INTO orders VALUES ('2024-01-01 00:00:00')")
+    query(source, "INSERT INTO events VALUES (1)")
+    page = (Path(__file__).parents[3] / "docs/cursors.md").read_text()
+    (tmp_path / "loadbay.yaml").write_text(page.split("```yaml\n")[1].split("```")[0])
+    assert [step.rows_inserted for _ in range(2) for step in Project(tmp_path).run().steps] == [1, 1, 0, 0]

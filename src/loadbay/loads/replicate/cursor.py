@@ -24,8 +24,10 @@ from loadbay.writing.target import Target
 Part = Callable[[Ruler], str]
 
 
-def run(source: Source, target: Target, copy: TableCopy, options: RunOptions, first_copy: FirstCopy) -> StepResult:
-    table = _Table(source, target, target.stream(), copy, follower_of(source, copy))
+def run(
+    source: Source, target: Target, seen: Stream, copy: TableCopy, options: RunOptions, first_copy: FirstCopy
+) -> StepResult:
+    table = _Table(source, target, seen, copy, _follower(source, copy))
     if (options.start, options.end) != (None, None):
         if options.full:
             raise DefinitionError("--full reads every row, so it cannot go with --from or --to.")
@@ -36,9 +38,19 @@ def run(source: Source, target: Target, copy: TableCopy, options: RunOptions, fi
     return first_copy(lambda: table.stored(table.follower.increment(start).new))
 
 
-def follower_of(source: Source, copy: TableCopy) -> Follower:
-    """Raises a `DefinitionError` for a column that cannot be a cursor."""
-    cursor = copy.column(copy.cursor or "")
+def problems(source: Source, copy: TableCopy) -> list[str]:
+    """Say why a table cannot be followed by its cursor, if it has one."""
+    try:
+        if copy.cursor and not copy.problem:
+            _follower(source, copy)
+    except DefinitionError as error:
+        return [f"{copy.source.name}: {error}"]
+    return []
+
+
+def _follower(source: Source, copy: TableCopy) -> Follower:
+    # As the source has it, even if it is read as text.
+    cursor = next(column for column in copy.source.columns if column.name == copy.cursor)
     secret = secret_of(copy.hash_key, source.context.environment) if copy.hashed else b""
     follower = Follower(source, copy.source, copy.columns, cursor, copy.lookback, copy.where, secret)
     if not copy.key and follower.cursor != cursor:
@@ -118,7 +130,7 @@ class _Table:
         return target_ruler(database, columns[copy.columns.index(copy.column(copy.cursor or ""))], self.follower.scale)
 
     def _count(self, part: Part) -> int | None:
-        if self.follower.cursor not in self.copy.columns:  # Text, which the target may not read as a time.
+        if self.follower.cursor not in self.copy.source.columns:  # Text, which the target may not read as a time.
             return None
         database = self.target.database
         return int(
