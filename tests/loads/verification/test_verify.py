@@ -141,6 +141,19 @@ def test_values_without_a_checksum_are_compared_too(pair):
     pair.assert_repairs()
 
 
+def test_a_source_without_checksums_is_read_in_full(files):
+    files.at_source(*TABLE)
+    direct, files.source = files.source, files.source.replace("sqlite:", "sqlite+pysqlite:", 1)
+    files.define()
+    files.run()
+    verdict = files.verify()
+    assert (verdict.status, verdict.columns_read, verdict.rows_moved) == ("equal", ["id", "note"], 6)
+    files.source = direct
+    files.at_source(*CHANGES)
+    assert files.faults() == {("extra", "1"), ("changed", "2"), ("missing", "4")}
+    files.assert_repairs()
+
+
 def test_other_kinds_have_nothing_to_verify(tmp_path):
     loadbay("init", tmp_path, "--example", "shop")
     done = loadbay("verify", "orders", cwd=tmp_path)

@@ -29,8 +29,8 @@ _TEXTS: dict[Family, str] = {
 
 class SqliteCanonical(Canonical):
     def __init__(self, session: sqlite3.Connection) -> None:
-        for name, function in {"md5": _md5, "number": _number, "decimal": _decimal, "moment": _moment}.items():
-            session.create_function(f"_loadbay_{name}", 1, function, deterministic=True)
+        for function in (_md5, _number, _decimal, _moment):
+            session.create_function(f"_loadbay{function.__name__}", 1, function, deterministic=True)
         session.create_aggregate("_loadbay_total", 1, _Total)  # type: ignore[arg-type]
 
     def text(self, value: str, family: Family) -> str:

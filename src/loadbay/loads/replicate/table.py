@@ -38,6 +38,9 @@ def opened(copy: TableCopy, context: StepContext) -> Iterator[tuple[Source, Targ
     ):
         target = Target(database, copy.target, FEED)
         with database.guard(target.table):
+            if copy.is_local and database.dialect == "sqlite":
+                # In any other mode, the source's snapshot would keep the target from committing.
+                database.execute("PRAGMA journal_mode = WAL")
             yield source, target
 
 

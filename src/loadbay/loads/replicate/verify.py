@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from loadbay.connectors import open_database, open_source
-from loadbay.connectors.source import Source
+from loadbay.connectors.source import NeedsText, Source
 from loadbay.core.errors import CanceledError, DefinitionError, LoadbayError
 from loadbay.core.secrets import redact
 from loadbay.core.steps import StepContext
@@ -41,6 +41,9 @@ def verify(name: str, load: ReplicateLoad, context: StepContext, select: Sequenc
             _verify_table(copy, context, verdict, repair)
         except CanceledError:
             raise
+        except NeedsText as error:
+            verdict.status = "different"
+            verdict.message = f'The column "{error.column}" now has a value that needs text. Run the load first.'
         except LoadbayError as error:
             verdict.status, verdict.message = "error", redact(str(error))
     return verdicts
