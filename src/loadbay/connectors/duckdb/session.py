@@ -281,9 +281,8 @@ class DuckDB(Database):
             return DataError(str(error))
         if isinstance(error, duckdb.ProgrammingError | duckdb.NotSupportedError | duckdb.DependencyException):
             return DefinitionError(str(error))
-        advice = (
-            " Raise it with ?memory_limit=8GB in the URL." if isinstance(error, duckdb.OutOfMemoryException) else ""
-        )
+        is_full = isinstance(error, duckdb.OutOfMemoryException) or "failed to pin block" in str(error)
+        advice = " Raise it with ?memory_limit=8GB in the URL." if is_full else ""
         return UnavailableError(f"{self.connection.name}: {error}{advice}")
 
 
