@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import psycopg
@@ -185,11 +186,10 @@ def test_columns_that_become_hidden_do_not_linger(copy, settings):
     for key in ("pepper-0123", "x" * 100):
         copy.define(**settings, columns=hidden, hash_key=key)
         copy.sync()
-        ada = (1, "Ada", keyed("ada@example.com", key), keyed("4711", key))
-        assert sorted(map(set, copy.rows("people")), key=lambda row: 2 in row) == [
-            set(ada),
-            {2, "Bob", None, keyed("815", key)},
-        ]
+        expected = [(1, "Ada", keyed("ada@example.com", key), keyed("4711", key)), (2, "Bob", None, keyed("815", key))]
+        assert copy.rows("people", "id, name, email, pin") == expected
+        # The excluded column is dropped, or emptied where the database may need it for an index.
+        assert set(copy.rows("people")[0]) - {None} == set(expected[0])
 
 
 @only("duckdb")
@@ -347,3 +347,14 @@ def test_the_range_of_a_run_is_kept_by_resume(copy):
     assert copy.rows("people", "id") == [(2,)]
     with pytest.raises(DefinitionError, match="one or the other"):
         copy.run(start="2", full=True)
+
+
+@only("duckdb")
+def test_the_manuals_example_runs(copy, monkeypatch):
+    page = (Path(__file__).parents[3] / "docs/replication.md").read_text(encoding="utf-8")
+    (copy.root / "loadbay.yaml").write_text(page.split("```yaml")[1].split("```")[0])
+    monkeypatch.setenv("ERP_URL", copy.source)
+    monkeypatch.setenv("HASH_KEY", "pepper-0123")
+    assert copy.project.run().status == "OK"
+    rows = query(f"duckdb:///{copy.root}/warehouse.duckdb", "FROM landing.people")
+    assert rows == [(2, "Bob", None, 815)]
