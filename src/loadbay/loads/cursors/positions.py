@@ -51,7 +51,8 @@ class Position:
     @classmethod
     def restored(cls, facts: dict[str, Any], scale: Scale) -> "Position":
         values = {name: scale.parse(facts[name]) for name in _VALUES if facts[name] is not None}
-        return cls(**facts | values | {name: Tally(*facts[name]) for name in ("window", "outside", "oldest")})
+        values |= {name: Tally(*facts[name]) for name in ("window", "outside", "oldest")}
+        return cls(**facts | values)
 
 
 def moved(old: Position, top: Value | None, horizon: Horizon | None, scale: Scale) -> Position:
@@ -70,7 +71,7 @@ def is_released(position: Position, horizon: Horizon | None) -> bool:
     return horizon is not None and position.awaited is not None and horizon.oldest >= position.awaited
 
 
-def looks_refilled(old: Position, first: Value | None, oldest: Tally, highest: Value | None) -> bool:
+def looks_refilled(old: Position, first: Value, oldest: Tally, highest: Value | None) -> bool:
     """Whether a table whose window has changed also starts or ends in a way that writing to it does not explain."""
     if old.top is None:
         return False
@@ -81,7 +82,7 @@ def looks_refilled(old: Position, first: Value | None, oldest: Tally, highest: V
     if highest < old.top:
         return True
     # Purges and updates only take rows from the start.
-    is_settled = old.floor is not None and first < old.floor
+    is_settled = old.floor is not None and old.first is not None and first < old.floor
     return is_settled and bool(first < old.first or (first == old.first and oldest.rows >= old.oldest.rows))
 
 
