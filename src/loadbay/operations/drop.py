@@ -38,7 +38,8 @@ def drop(
     load, environment = defined.load(name), defined.environment
     to = load.uris().get(("to",))
     connection, context = environment.connection((to and to.connection) or DEFAULT_CONNECTION), StepContext(environment)
-    tables, stages = [], []
+    tables: list[TableName] = []
+    stages: list[TableName] = []
     if loads.kind_of(load.kind).touches(load, environment).writes:
         with open_database(connection, context, create=False) as database:
             tables, stages = _own_tables(database, defined, name)
@@ -79,7 +80,8 @@ def _own_tables(database: Database, defined: Defined, name: str) -> tuple[list[T
     }
     own = writes.pop(name)
     place = next(iter(own)).database
-    tables, stages = [], []
+    tables: list[TableName] = []
+    stages: list[TableName] = []
     for table, feed, position in bookkeeping.written(database):
         is_stage = "copy_of" in position
         meant = TableName(*position["copy_of"]) if is_stage else table
