@@ -36,7 +36,7 @@ def hasher(secret: bytes) -> Iterator[Callable[[pa.Array, Column], pa.Array]]:
 
         def hashes(values: pa.Array, column: Column) -> pa.Array:
             session.register("plain", pa.table({"value": canonical(values, column).cast(pa.binary())}))
-            hashed: pa.Table = session.execute(_HMAC, pads).to_arrow_table()
+            hashed: pa.Table = session.sql(_HMAC, params=pads).to_arrow_table()
             return hashed[0].combine_chunks().cast(TEXT)
 
         yield hashes
