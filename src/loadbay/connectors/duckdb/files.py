@@ -16,6 +16,8 @@ from loadbay.core.uris import parse_url
 
 # DuckDB's own default is most of the machine's memory, and its cache grows to fill it.
 _SETTINGS = {"autoinstall_known_extensions": "false", "memory_limit": "2GB", "enable_progress_bar": "false"}
+# A row group of these is a quarter of that limit.
+_LONG_ROW_BYTES = 4096
 _HOLDER = re.compile(r"Conflicting lock is held in (.*?\(PID \d+\)(?: by user \w+)?)")
 
 
@@ -39,6 +41,12 @@ class SharedFile:
             if not self._sessions and self._database is not None:
                 database, self._database = self._database, None
                 database.close()
+
+    def make_room(self, connection: Connection, row_bytes: int) -> None:
+        """DuckDB holds the long values of a row group in memory all at once, so for those it gets its own default."""
+        if row_bytes > _LONG_ROW_BYTES and self._database and "memory_limit" not in parse_url(connection.url).query:
+            with self._database.cursor() as session:
+                session.execute("RESET memory_limit")
 
     def _open(self, connection: Connection, read_only: bool) -> str | None:
         with self._mutex:

@@ -135,7 +135,9 @@ class DuckDB(Database):
         def guarded() -> Iterator[pa.RecordBatch]:
             # DuckDB would hand the source's error back as mere text.
             try:
-                yield from _in_row_groups(batches)
+                for batch in _in_row_groups(batches):
+                    self.make_room(batch.nbytes // max(len(batch), 1))
+                    yield batch
             except Exception as error:
                 failures.append(error)
 
@@ -147,6 +149,10 @@ class DuckDB(Database):
         if failures:
             raise failures[0]
         return count
+
+    def make_room(self, row_bytes: int) -> None:
+        if self._file:
+            self._file.make_room(self.connection, row_bytes)
 
     def resolve(self, table: TableName) -> TableName:
         return TableName(table.schema or "main", table.name)

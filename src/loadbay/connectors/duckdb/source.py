@@ -93,6 +93,7 @@ class DuckDBSource(SessionSource):
             if not (pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type) or column.native == "uuid")
         ]
         longest = sizes and self.rows(self.select(table, [f"max({' + '.join(sizes)})"], where, ()))[0][0]
+        self.database.make_room(longest or 0)
         return max(min(_BATCH_BYTES // (longest or 1), _BATCH_ROWS), 1)
 
     def _column(self, name: str, sql_type: str, nullable: bool) -> Column:
