@@ -25,6 +25,8 @@ class MariaDb(Server):
 
     def prepare(self):
         self._options = ["--no-defaults", f"--datadir={self.folder}/data", "--innodb-log-file-size=32M"]
+        # A server that starts deletes the temporary tables in its tmpdir, another server's too.
+        self._options.append(f"--tmpdir={self.folder}")
         self._options += ["--user=root"] if os.geteuid() == 0 else []
         command = ["mariadb-install-db", *self._options, "--auth-root-authentication-method=normal", "--skip-test-db"]
         subprocess.run(command, check=True, capture_output=True)
