@@ -31,7 +31,7 @@ TYPES = {name: sql_type for name, (sql_type, _) in COLUMNS.items()}
 
 # A row as the same text in DuckDB and PostgreSQL. The arithmetic fails on a column that landed as text.
 ROW_TEXT = """concat_ws('|', id + 0, customer_id + 0, quantity + 0, (amount + 0)::decimal(18,4),
-    (score + 0)::decimal(18,8), (not active)::integer, due_on - date '2000-01-01',
+    (score + 0)::decimal(18,8), 1 - active::integer, due_on - date '2000-01-01',
     extract(epoch from created_at)::bigint, country, email, token, coalesce(note, 'no note'))"""
 
 
@@ -68,9 +68,13 @@ def generate(folder: Path, rows: int, files: int = 1, note_bytes: int = 0) -> Da
 
 
 def verify(dataset: Dataset, url: str, table: str, loader: str) -> None:
-    [landed] = query(url, _checksum_sql(url.partition(":")[0], table))
+    landed = checksum(url, table)
     if landed != dataset.checksum:
         raise SystemExit(f"{loader} loaded (rows, checksum) {landed}, but the files hold {dataset.checksum}.")
+
+
+def checksum(url: str, table: str) -> tuple[int, int]:
+    return query(url, _checksum_sql(url.partition(":")[0], table))[0]
 
 
 def _checksum_sql(dialect: str, table: str) -> str:

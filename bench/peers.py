@@ -15,6 +15,10 @@ MODELLERS = FOLDER / "modellers"
 # ingestr 1.1.22 is the newest whose package holds its binary. It reaches DuckDB through a separate library.
 PACKAGES = [
     "dlt[duckdb,postgres,parquet]==1.31.0",
+    "adbc-driver-postgresql==1.13.0",
+    "connectorx==0.4.6",
+    "pymysql==1.2.4",
+    "sqlalchemy==2.1.10",
     "ingestr==1.1.22",
     "dbos==3.9.0",
     "duckdb==2.0.1",

@@ -111,10 +111,11 @@ class Bench:
                         check(trial.url)
                 print(f"  {name}: {cost}", file=sys.stderr)
                 costs[name].append(cost)
-        return {
-            name: Cost(median(cost.seconds for cost in runs), max(cost.megabytes for cost in runs))
-            for name, runs in costs.items()
-        }
+        return {name: typical(runs) for name, runs in costs.items()}
+
+
+def typical(runs: list[Cost]) -> Cost:
+    return Cost(median(cost.seconds for cost in runs), max(cost.megabytes for cost in runs))
 
 
 def run(command: Command, folder: Path) -> Cost:

@@ -19,7 +19,7 @@ from loadbay.core.environment import Connection
 from loadbay.core.errors import DataError, DefinitionError, UnavailableError
 from loadbay.core.names import TableName
 from loadbay.core.steps import StepContext
-from loadbay.core.types import TEXT, Column, is_exact_number, type_name
+from loadbay.core.types import TEXT, Column, is_exact_number, is_moment, type_name
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ class _System:
     # SQL that makes a float show all its digits: as a value, and as text.
     float_value: str = "{}"
     float_text: str = "{}"
+    # Whether dates are selected as text, because it has some that its driver fails on.
+    has_odd_dates: bool = False
 
 
 _MYSQL = _System(
@@ -48,6 +50,7 @@ _SYSTEMS = {
         "postgres",
         ("SET default_transaction_read_only = on", "SET TIME ZONE 'UTC'", "SET DateStyle = ISO"),
         ("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", "SELECT 1"),
+        has_odd_dates=True,
     ),
     "sqlite": _System("sqlite", begin=("BEGIN", "SELECT count(*) FROM sqlite_master"), float_text="quote({})"),
     "mssql": _System("tsql"),
@@ -155,7 +158,8 @@ class GenericSource(Source):
 
     def _selected(self, column: Column, type: pa.DataType) -> str:
         name = self.quote(column.name)
-        if type == TEXT and (column.native or column.type != TEXT):
+        is_respelled = type == TEXT and (column.native or column.type != TEXT)
+        if is_respelled or (is_moment(type) and self._system.has_odd_dates):
             return self.text_of(name, column)
         return self._system.float_value.format(name) if pa.types.is_floating(type) else name
 
