@@ -40,6 +40,26 @@ def test_drop_with_data_removes_tables_and_views(project, target_url):
     assert {name.rpartition(".")[2] for (name,) in query(target_url, listing)} & {"seen", "sums", "sales"} == {"sales"}
 
 
+def test_drop_with_data_finds_the_tables_that_a_plain_drop_kept(project):
+    for _ in range(2):
+        assert project.drop("models").tables == ["marts.seen", "marts.sums"]
+    assert project.drop("models", data=True).tables == ["marts.seen", "marts.sums"]
+    assert project.drop("models", data=True).tables == []
+    assert project.run("models").status == "OK"
+
+
+def test_a_retired_table_is_free_for_another_kind_and_then_belongs_to_it(project, tmp_path, target_url):
+    project.drop("sales")
+    definition = tmp_path / "loadbay.yaml"
+    before = definition.read_text()
+    query(f"sqlite:///{tmp_path}/erp.db", "CREATE TABLE sales AS SELECT 3 AS a, 4 AS b")
+    load = "{kind: replicate, from: 'sales@sqlite:///erp.db', to: raw.sales@dw}"
+    definition.write_text(f"connections: {{dw: '{target_url}'}}\nloads: {{erp: {load}}}")
+    assert project.run("erp").status == "OK"
+    definition.write_text(before)
+    assert project.drop("sales", data=True).tables == []
+
+
 def test_a_table_that_another_load_fills_too_is_not_dropped(project, tmp_path):
     with (tmp_path / "loadbay.yaml").open("a") as file:
         file.write("  more: {kind: files, from: other/*.csv, to: raw.sales@dw}\n")

@@ -71,6 +71,14 @@ class Verifiable(Protocol):
         """Give a verdict on each table that matches a pattern in `select`, or on all. One that fails stops no other."""
 
 
+@runtime_checkable
+class OwnsTables(Protocol):
+    """A kind whose tables `drop` may retire."""
+
+    def feed(self) -> str:
+        """Say what it calls its streams. A table with only others is not the load's."""
+
+
 @cache
 def kind_of(name: str) -> Kind:
     """Return the kind, with the running of its loads' tests added."""

@@ -17,8 +17,6 @@ from loadbay.operations.project import Defined, ProjectHandle
 from loadbay.writing import bookkeeping
 
 _SHOWN_TABLES = 20
-# What each kind calls its streams. A table with only others, such as a stored result's, is not the load's.
-_FEEDS = {"files": "files", "replicate": "replica", "transform": "model"}
 
 
 @dataclass(frozen=True)
@@ -40,9 +38,11 @@ def drop(
     connection, context = environment.connection((to and to.connection) or DEFAULT_CONNECTION), StepContext(environment)
     tables: list[TableName] = []
     stages: list[TableName] = []
-    if loads.kind_of(load.kind).touches(load, environment).writes:
+    kind = loads.kind_of(load.kind)
+    feed = kind.feed() if isinstance(kind, loads.OwnsTables) else ""
+    if feed and kind.touches(load, environment).writes:
         with open_database(connection, context, create=False) as database:
-            tables, stages = _own_tables(database, defined, name)
+            tables, stages = _own_tables(database, defined, name, feed)
     if not tables and not stages:
         return Dropped(name, [], data, f'The load "{name}" has no positions or tables to drop.')
     listed = _listed(tables) or "its unfinished first copies"
@@ -57,6 +57,8 @@ def drop(
             _remove(database, [*stages, *(tables if data else ())])
             for table in (*tables, *stages):
                 bookkeeping.forget(database, table)
+            for table in () if data else tables:
+                bookkeeping.mark_retired(database, table, feed)
     ending = "Remove it from loadbay.yaml" if name in defined.from_file else "End it with DROP SCHEDULED LOAD"
     done = "Dropped" if data else "Forgot the positions of"
     return Dropped(name, list(map(str, tables)), data, f"{done} {listed}. {ending}, or its next run starts afresh.")
@@ -69,12 +71,12 @@ def _while_idle(project: ProjectHandle, name: str) -> Defined:
         return project.defined(catalog)
 
 
-def _own_tables(database: Database, defined: Defined, name: str) -> tuple[list[TableName], list[TableName]]:
+def _own_tables(database: Database, defined: Defined, name: str, feed: str) -> tuple[list[TableName], list[TableName]]:
     """Return the tables that only this load can have written, and their unfinished first copies.
 
     The positions say which these are, so a source that is gone need not be asked.
     """
-    load, environment = defined.loads[name], defined.environment
+    environment = defined.environment
     writes = {
         other: loads.kind_of(each.kind).touches(each, environment).writes for other, each in defined.loads.items()
     }
@@ -82,10 +84,14 @@ def _own_tables(database: Database, defined: Defined, name: str) -> tuple[list[T
     place = next(iter(own)).database
     tables: list[TableName] = []
     stages: list[TableName] = []
-    for table, feed, position in bookkeeping.written(database):
+    streams = bookkeeping.written(database)
+    fed = {table for table, writer, _ in streams if writer != bookkeeping.RETIRED}
+    for table, writer, position in streams:
+        # A table that was written since it was retired belongs to its new writer.
+        owner = writer if table in fed else position["feed"]
         is_stage = "copy_of" in position
         meant = TableName(*position["copy_of"]) if is_stage else table
-        if feed != _FEEDS.get(load.kind) or not _is_among(database, meant, own, place):
+        if owner != feed or not _is_among(database, meant, own, place):
             continue
         if sharing := [other for other, theirs in writes.items() if _is_among(database, meant, theirs, place)]:
             raise DefinitionError(

@@ -12,6 +12,8 @@ SCHEMA = "_loadbay"
 FORMAT = 1
 STREAMS = TableName(SCHEMA, "stream")
 FILES = TableName(SCHEMA, "file")
+# Not a feed: it stands in for one that was forgotten, and says which.
+RETIRED = "retired"
 
 _TABLES = {
     FILES: """stream TEXT NOT NULL, version BIGINT NOT NULL, place BIGINT NOT NULL, path TEXT NOT NULL,
@@ -70,7 +72,7 @@ def feeds_of(database: Database, table: TableName) -> list[str]:
     """Return every feed that has ever written the table."""
     start = f"{database.identity(table)} < "
     found = database.rows(f"SELECT id FROM {database.name(STREAMS)} WHERE substr(id, 1, {len(start)}) = $1", start)
-    return [id.removeprefix(start) for (id,) in found]
+    return [id.removeprefix(start) for (id,) in found if id != start + RETIRED]
 
 
 def written(database: Database) -> list[tuple[TableName, str, dict[str, Any]]]:
@@ -85,6 +87,11 @@ def forget(database: Database, table: TableName) -> None:
     start = f"{database.identity(table)} < "
     for own, id in ((STREAMS, "id"), (FILES, "stream")):
         database.execute(f"DELETE FROM {database.name(own)} WHERE substr({id}, 1, {len(start)}) = $1", start)
+
+
+def mark_retired(database: Database, table: TableName, feed: str) -> None:
+    """Note who filled a table that was just forgotten, so that it can still be found and dropped."""
+    swap(database, Stream(f"{database.identity(table)} < {RETIRED}"), {"feed": feed}, {})
 
 
 def swap(database: Database, seen: Stream, position: dict[str, Any], receipt: dict[str, Any]) -> None:

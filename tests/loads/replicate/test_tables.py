@@ -116,6 +116,29 @@ def test_a_wrong_selection_fails_check_and_the_run(copy, keys, said):
     assert copy.tables() == []
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"tables": {"people": {"where": "id > 1"}}},
+        {"columns": {"people.ssn": "exclude"}},
+        {"columns": {"*.ssn": "exclude"}},
+    ],
+)
+def test_an_entry_for_a_lost_table_fails_only_it_and_new_tables(copy, keys):
+    copy.change("CREATE TABLE other (a int); CREATE TABLE unnamed (a int)")
+    copy.define(**keys)
+    copy.sync()
+    copy.change("ALTER TABLE people RENAME ssn TO social; ALTER TABLE people RENAME TO persons")
+    copy.change("DROP TABLE unnamed; INSERT INTO other VALUES (1)")
+    steps = copy.run()
+    assert sorted(steps) == ["erp.other", "erp.people", "erp.persons"]
+    assert "no longer has it" in steps["erp.people"].error
+    assert "under another name" in steps["erp.persons"].error
+    assert "no longer has it" in repr(copy.project.check())
+    assert copy.rows("other") == [(1,)]
+    assert copy.tables() == ["other", "people", "unnamed"]
+
+
 @pytest.mark.parametrize("key", [["id"], []])
 def test_compare_writes_only_the_differences(copy, key):
     copy.define(method="compare", tables={"people": {"key": key}})

@@ -28,6 +28,11 @@ class Files:
         # The sources that a scheduler looks at, with the stamps of the local files that it found complete.
         self._scheduled: dict[tuple[Path, str], frozenset[str]] = {}
 
+    def feed(self) -> str:
+        from loadbay.loads.files.ledger import FEED
+
+        return FEED
+
     def touches(self, load: FilesLoad, environment: Environment) -> Touches:
         table, connection = target_uri(load, environment)
         return Touches(writes=frozenset([Tables.on(connection, table, environment)]))

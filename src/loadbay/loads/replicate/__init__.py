@@ -57,6 +57,11 @@ class Replicate:
 
         return replicate(spec.detail["copy"], spec.options, context)
 
+    def feed(self) -> str:
+        from loadbay.loads.replicate.copies import FEED
+
+        return FEED
+
     def verify(
         self, name: str, load: ReplicateLoad, context: StepContext, *, select: Sequence[str], repair: bool
     ) -> list[Verdict]:
@@ -81,8 +86,9 @@ class Replicate:
                 return []
             with open_source(origin, StepContext(environment), destination) as source:
                 copies = selected(load, environment, source)
-                found = source.missing_rights([copy.source for copy in copies])
-                found += [problem for copy in copies for problem in cursor.problems(source, copy)]
+                sound = [copy for copy in copies if not copy.problem]
+                found = source.missing_rights([copy.source for copy in sound])
+                found += [problem for copy in sound for problem in cursor.problems(source, copy)]
             with open_database(destination, StepContext(environment), create=False) as database:
                 for copy in copies:
                     found += _problems(copy, database)

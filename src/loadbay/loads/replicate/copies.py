@@ -96,4 +96,5 @@ def remembered(copy: TableCopy, position: dict[str, Any]) -> dict[str, Any]:
     """Return the position with this copy's rules in it."""
     known = {*position.get("known", ()), *(column.name for column in copy.source.columns)}.difference(copy.ignored)
     types = position.get("types", {}) | copy.types()
-    return position | {"fingerprint": copy.fingerprint, "known": sorted(known), "types": types, "odd": list(copy.odd)}
+    rules = {"fingerprint": copy.fingerprint, "known": sorted(known), "types": types, "odd": list(copy.odd)}
+    return position | rules | {"source": [copy.source.name.schema, copy.source.name.name]}

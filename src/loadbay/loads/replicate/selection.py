@@ -16,6 +16,7 @@ from loadbay.core.uris import parse_data_uri, parse_url
 from loadbay.definitions.problems import suggest
 from loadbay.definitions.replicate import ReplicateLoad, TableSettings, Treatment, column_pattern
 from loadbay.loads.replicate.copies import TableCopy
+from loadbay.loads.replicate.entries import copied_before, idle_entry, refuse_if_affected, still_named
 from loadbay.loads.replicate.hashing import secret_of
 from loadbay.loads.replicate.patterns import covers, matches, target_of
 from loadbay.writing.bookkeeping import SCHEMA
@@ -54,16 +55,25 @@ def selected(load: ReplicateLoad, environment: Environment, source: Source) -> l
     if not tables:
         left = " that `exclude` leaves" if excluded else ""
         raise DefinitionError(f'{source.connection.name} has no table{left} that matches "{within}".')
-    _refuse_idle_patterns(load, tables)
+    gone: list[SourceTable] = []
+    copied: set[TableName] = set()
+    if idle_entry(load, tables):
+        earlier = copied_before(environment.connection(destination), environment, pattern, to)
+        copied, present = {table.name for table in earlier}, {table.name for table in tables}
+        gone = [table for table in earlier if is_wanted(table.name) and table.name not in present]
+        if mistake := idle_entry(load, [*tables, *gone]):
+            raise DefinitionError(mistake)
+        gone = still_named(load, tables, gone)
 
     place = place_of(source.connection, environment)
     secret = secret_of(load.hash_key, environment) if "hash" in load.columns.values() else b""
     is_local = place == place_of(environment.connection(destination), environment)
-    namesakes, copies = Counter(table.name.name for table in tables), []
-    for table in tables:
+    namesakes, copies = Counter(table.name.name for table in (*tables, *gone)), []
+    for table in (*tables, *gone):
         name = table.name.name if namesakes[table.name.name] == 1 else str(table.name)
         copy = TableCopy(name, table, target_of(table.name, pattern, to), origin, destination, table.columns)
         try:
+            refuse_if_affected(table, gone, copied)
             copy = _with_settings(_with_treatments(copy, load), load)
         except DefinitionError as error:
             copy = replace(copy, columns=(), problem=f"{table.name}: {error}")
@@ -75,20 +85,6 @@ def selected(load: ReplicateLoad, environment: Environment, source: Source) -> l
                 f"{copy.target} would be both read and written. Give `to` another schema, or `exclude` the copies."
             )
     return copies
-
-
-def _refuse_idle_patterns(load: ReplicateLoad, tables: Sequence[SourceTable]) -> None:
-    """A misspelled or outdated pattern would copy just what it was meant to keep out."""
-    for text in load.tables:
-        pattern = parse_table_name(text)
-        if not any(covers(pattern, table.name) for table in tables):
-            nearest = suggest(text, [table.name.name for table in tables])
-            raise DefinitionError(f'`tables` names "{text}", which is not among the tables that are copied.{nearest}')
-    for text in load.columns:
-        pattern, column = column_pattern(text)
-        names = {each.name for table in tables if covers(pattern, table.name) for each in table.columns}
-        if not any(matches(column, name) for name in names):
-            raise DefinitionError(f'`columns` has "{text}", which matches no column.{suggest(column, sorted(names))}')
 
 
 def _with_treatments(copy: TableCopy, load: ReplicateLoad) -> TableCopy:

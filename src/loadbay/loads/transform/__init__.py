@@ -13,6 +13,11 @@ from loadbay.loads.transform.models import Model, Models
 
 
 class Transform:
+    def feed(self) -> str:
+        from loadbay.loads.transform.views import FEED
+
+        return FEED
+
     def touches(self, load: TransformLoad, environment: Environment) -> Touches:
         return Models(load, environment).touches()
 
