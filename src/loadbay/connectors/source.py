@@ -119,9 +119,12 @@ class Source(ABC):
         """Return the rows undecoded, if that table's columns of these names take every value as it is."""
         return None
 
-    def checksum(self, columns: Sequence[Column]) -> str:
-        """Return an aggregate that sums a whole number for each row, which changes with any of these columns."""
-        raise DefinitionError(f'A cursor cannot follow "{self.connection.name}". Use method: compare.')
+    def checksum(self, columns: Sequence[Column]) -> str | None:
+        """Return an aggregate that sums a whole number for each row, which changes with any of these columns.
+
+        Without one, a cursor reads its window again at every run.
+        """
+        return None
 
     def clock(self) -> datetime:
         """Return the source's time in UTC, without a zone. A file's is this machine's."""

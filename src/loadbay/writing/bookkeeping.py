@@ -1,6 +1,7 @@
 """The `_loadbay` schema in a target, where positions commit together with rows."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -59,13 +60,18 @@ def prepare(database: Database) -> None:
 
 
 def read_stream(database: Database, id: str) -> Stream:
-    found = database.rows(f"SELECT format, version, position, receipt FROM {database.name(STREAMS)} WHERE id = $1", id)
-    if not found:
-        return Stream(id)
-    format, version, position, receipt = found[0]
-    if format > FORMAT:
-        raise DefinitionError(f"{database.connection.name} was loaded by a newer loadbay. Upgrade this one.")
-    return Stream(id, version, json.loads(position), json.loads(receipt))
+    return read_streams(database, [id])[0]
+
+
+def read_streams(database: Database, ids: Sequence[str]) -> list[Stream]:
+    marks = ", ".join(f"${n + 1}" for n in range(len(ids)))
+    query = f"SELECT id, format, version, position, receipt FROM {database.name(STREAMS)} WHERE id IN ({marks})"
+    found = {}
+    for id, format, version, position, receipt in database.rows(query, *ids):
+        if format > FORMAT:
+            raise DefinitionError(f"{database.connection.name} was loaded by a newer loadbay. Upgrade this one.")
+        found[id] = Stream(id, version, json.loads(position), json.loads(receipt))
+    return [found.get(id) or Stream(id) for id in ids]
 
 
 def feeds_of(database: Database, table: TableName) -> list[str]:

@@ -133,7 +133,9 @@ class Transaction:
 
     def takes_raw(self, mode: Mode) -> bool:
         """Whether a write without a key would go straight into the table, as undecoded rows must."""
-        return mode == "append" or (mode == "replace" and not self.database.referenced_key(self.table))
+        return mode == "append" or (
+            mode == "replace" and (self._is_empty or not self.database.referenced_key(self.table))
+        )
 
     def _write_raw(self, rows: RawRows, mode: Mode) -> None:
         if mode == "replace" and not self._is_empty:

@@ -2,9 +2,11 @@
 
 import hmac
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from typing import Any
 
 from loadbay.connectors.source import Source, SourceTable
 from loadbay.core.errors import DataError
@@ -62,14 +64,7 @@ class Follower:
         self._checksum = source.checksum(columns)
 
     def is_idle(self, old: Position) -> bool:
-        """Whether there is nothing to do. It takes one query, and so no snapshot."""
-        if not old.is_exact:
-            return False
-        window, outside = self._tallies(self.ruler.window(old.floor, old.top), self.ruler.outside(old.top))
-        if (window, outside) != (old.window, old.outside):
-            return False
-        is_held = old.window.rows > _WIDE_WINDOW and old.awaited is not None and old.next_floor != old.floor
-        return not (is_held and is_released(old, self.source.horizon()))
+        return bool(idle_among(self.source, [(self, old)]))
 
     def beginning(self) -> Position:
         """Return the position of an empty copy. Ask before the snapshot.
@@ -102,12 +97,14 @@ class Follower:
         oldest = old.oldest if is_known else self._tallies(ruler.window(first, first))[0]
         new = replace(new, window=window, outside=outside, first=first, oldest=oldest, strays=strays.rows)
         compared = oldest if has_same_columns else old.oldest
+        is_exact = old.is_exact and self._checksum is not None
+        may_differ = before != old.window or self._checksum is None
         return Increment(
             old,
-            replace(new, is_exact=True),
-            window_changed=before != old.window or not old.is_exact,
-            outside_changed=outside != old.outside or not old.is_exact,
-            is_refilled=before != old.window and looks_refilled(old, first, compared, highest),
+            replace(new, is_exact=self._checksum is not None),
+            window_changed=before != old.window or not is_exact,
+            outside_changed=outside != old.outside or not is_exact,
+            is_refilled=may_differ and looks_refilled(old, first, compared, highest),
         )
 
     def misses_rows(self, step: Increment, count_copied: Callable[[Callable[[Ruler], str]], int | None]) -> bool:
@@ -139,14 +136,19 @@ class Follower:
             ) from None
 
     def _tallies(self, *parts: str) -> list[Tally]:
+        return self._summed(self.source.rows(self._grouping(parts)), len(parts))
+
+    def _grouping(self, parts: Sequence[str], label: int = 0) -> str:
         """Parts may overlap, and each row is still hashed once."""
         member = " + ".join(f"CASE WHEN {part} THEN {1 << n} ELSE 0 END" for n, part in enumerate(parts))
-        groups = self.source.rows(
-            f"SELECT {member}, count(*), {self._checksum} {self._rows(either(*parts))} GROUP BY 1"
-        )
+        # Some of the systems that have no checksum cannot group by a number either.
+        checksum, group = (self._checksum, "1") if self._checksum else ("0", member)
+        return f"SELECT {member}, count(*), {checksum}, {label} {self._rows(either(*parts))} GROUP BY {group}"
+
+    def _summed(self, groups: Sequence[tuple[Any, ...]], parts: int) -> list[Tally]:
         tallies = []
-        for n in range(len(parts)):
-            own = [(int(rows), int(checksum)) for group, rows, checksum in groups if int(group) >> n & 1]
+        for n in range(parts):
+            own = [(int(rows), int(checksum)) for group, rows, checksum, _ in groups if int(group) >> n & 1]
             sealed = hmac.digest(self.secret, str(sum(checksum for _, checksum in own)).encode(), "sha256")
             tallies.append(Tally(sum(rows for rows, _ in own), sealed[:12].hex()) if own else NOTHING)
         return tallies
@@ -154,3 +156,25 @@ class Follower:
     def _rows(self, condition: str) -> str:
         own = f"({self.where}\n) AND " if self.where else ""
         return f"FROM {self.source.name(self.table.name)} WHERE {own}({condition})"
+
+
+def idle_among(source: Source, tables: Sequence[tuple[Follower, Position]]) -> list[int]:
+    """Return the places of the tables that have nothing to do. It takes one query for all, and so no snapshot."""
+    exact = {at: (follower, old) for at, (follower, old) in enumerate(tables) if old.is_exact and follower._checksum}
+    queries = [
+        follower._grouping([follower.ruler.window(old.floor, old.top), follower.ruler.outside(old.top)], at)
+        for at, (follower, old) in exact.items()
+    ]
+    groups = defaultdict(list)
+    for group in source.rows(" UNION ALL ".join(queries)) if queries else ():
+        groups[group[-1]].append(group)
+    return [
+        at
+        for at, (follower, old) in exact.items()
+        if follower._summed(groups[at], 2) == [old.window, old.outside] and not _can_narrow(source, old)
+    ]
+
+
+def _can_narrow(source: Source, old: Position) -> bool:
+    is_held = old.window.rows > _WIDE_WINDOW and old.awaited is not None and old.next_floor != old.floor
+    return is_held and is_released(old, source.horizon())

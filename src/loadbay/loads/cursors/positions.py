@@ -37,7 +37,7 @@ class Position:
     oldest: Tally = NOTHING
     # How many rows outside no clock will soon bring into the window.
     strays: int = 0
-    # False after the target was written from another snapshot than the tallies'.
+    # False after the target was written from another snapshot than the tallies', and where they are mere counts.
     is_exact: bool = True
 
     @property

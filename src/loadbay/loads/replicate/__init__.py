@@ -32,12 +32,14 @@ class Replicate:
 
     def steps(self, name: str, load: ReplicateLoad, options: RunOptions, environment: Environment) -> list[StepSpec]:
         from loadbay.loads.replicate.selection import selected, side
+        from loadbay.loads.replicate.surveys import surveys
 
         origin, pattern = side(load.source, environment)
         destination = environment.connection(side(load.to, environment)[0])
         with open_source(environment.connection(origin), StepContext(environment), destination) as source:
             copies = selected(load, environment, source)
         definition, is_single = load.plain(), len(copies) == 1 and "*" not in str(pattern)
+        shared = surveys(copies, options)
         return [
             StepSpec(
                 name if is_single else f"{name}.{copy.name}",
@@ -45,7 +47,7 @@ class Replicate:
                 load.kind,
                 definition,
                 options,
-                detail={"copy": copy},
+                detail={"copy": copy, "survey": shared.get(copy.name)},
                 priority=copy.priority,
                 connections=tuple(dict.fromkeys([copy.source_connection, copy.target_connection])),
             )
@@ -55,7 +57,10 @@ class Replicate:
     def run(self, spec: StepSpec, context: StepContext) -> StepResult:
         from loadbay.loads.replicate.table import replicate
 
-        return replicate(spec.detail["copy"], spec.options, context)
+        copy, survey = spec.detail["copy"], spec.detail["survey"]
+        if survey and survey.finds_idle(copy, context):
+            return StepResult(is_idle=True)
+        return replicate(copy, spec.options, context)
 
     def feed(self) -> str:
         from loadbay.loads.replicate.copies import FEED

@@ -1,18 +1,19 @@
 """`method: cursor`: after the first copy, only rows at or near the cursor are read."""
 
 import zlib
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from loadbay.connectors.database import Database
 from loadbay.connectors.source import Source
 from loadbay.core.errors import DefinitionError, LoadbayError
 from loadbay.core.steps import RunOptions, StepResult
-from loadbay.loads.cursors.following import Follower
+from loadbay.loads.cursors.following import Follower, idle_among
 from loadbay.loads.cursors.positions import Position
 from loadbay.loads.cursors.rulers import NONE, Ruler, target_ruler
-from loadbay.loads.replicate.copies import TableCopy
+from loadbay.loads.replicate.copies import TableCopy, is_outdated, settled
 from loadbay.loads.replicate.hashing import secret_of
 from loadbay.loads.replicate.reading import batches
 from loadbay.loads.replicate.shape import add_key, evolve, in_target, target_columns
@@ -48,6 +49,31 @@ def problems(source: Source, copy: TableCopy) -> list[str]:
     return []
 
 
+def idle(source: Source, database: Database, tables: Sequence[tuple[Target, Stream, TableCopy]]) -> set[str]:
+    """Return the names of the copies for which `run` would find nothing to do, by one query on each side."""
+    known = []
+    for target, seen, copy in tables:
+        with suppress(DefinitionError):  # Its own step reports it.
+            copy = settled(copy, seen.position)
+            if not is_outdated(copy, seen.position):
+                table = _Table(source, target, seen, copy, _follower(source, copy))
+                known += [(table, old)] if (old := table.restored()) else []
+    lost = _emptied(database, [(table.target, old) for table, old in known])
+    known = [each for at, each in enumerate(known) if at not in lost]
+    source.context.check_canceled()
+    return {known[at][0].copy.name for at in idle_among(source, [(table.follower, old) for table, old in known])}
+
+
+def _emptied(database: Database, tables: Sequence[tuple[Target, Position]]) -> set[int]:
+    """Return the places of the tables that have lost all their rows. It raises if one of them is missing."""
+    probes = [
+        f"SELECT * FROM (SELECT {at} FROM {database.name(target.table)} LIMIT 1) AS probe"
+        for at, (target, _) in enumerate(tables)
+    ]
+    filled = {at for (at,) in database.rows(" UNION ALL ".join(probes))} if probes else set()
+    return {at for at, (_, old) in enumerate(tables) if old.has_rows} - filled
+
+
 def _follower(source: Source, copy: TableCopy) -> Follower:
     # As the source has it, even if it is read as text.
     cursor = next(column for column in copy.source.columns if column.name == copy.cursor)
@@ -66,13 +92,17 @@ class _Table:
     copy: TableCopy
     follower: Follower
 
+    def restored(self) -> Position | None:
+        stored = self.seen.position.get("cursor")
+        return Position.restored(stored, self.follower.scale) if stored else None
+
     def position(self) -> Position | None:
         """Return None if there is none, or the target has lost the rows that it stands for."""
-        if not (stored := self.seen.position.get("cursor")):
+        if not (old := self.restored()):
             return None
-        old, database = Position.restored(stored, self.follower.scale), self.target.database
+        database = self.target.database
         try:
-            if database.rows(f"SELECT 1 FROM {database.name(self.target.table)} LIMIT 1") or not old.has_rows:
+            if not _emptied(database, [(self.target, old)]):
                 return old
         except LoadbayError:
             if database.columns(self.target.table):
