@@ -173,3 +173,13 @@ def test_a_value_that_is_spelled_like_a_password_is_not_masked(tmp_path, postgre
     url = "postgresql://postgres:plum@" + postgres_url.partition("://")[2].rpartition("@")[2]
     for flags in ([], ["--json"]):
         assert "plum jam" in loadbay("sql", "select 'plum jam' as fruit", "--on", url, *flags, cwd=tmp_path).stdout
+
+
+def test_execute_takes_a_definition_of_its_result_as_yaml(tmp_path):
+    (tmp_path / "one.sql").write_text("select 1 as n")
+    arguments = ["execute", "(one.sql)@warehouse", "--execution-mode", "transfer", "--target-data-uri", "one@warehouse"]
+    for _ in range(2):
+        done = loadbay(*arguments, "--target-data-def", "{mode: replace}", cwd=tmp_path)
+        assert done.returncode == 0, done.stderr
+    assert loadbay("sql", "select count(*) from one", cwd=tmp_path).stdout.split()[-1] == "1"
+    assert loadbay(*arguments, "--target-data-def", "{mode", cwd=tmp_path).returncode == 2

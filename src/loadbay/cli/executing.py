@@ -108,10 +108,9 @@ def _pairs(option: str, texts: list[str]) -> dict[str, str]:
 
 
 def _yaml(text: str) -> object:
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
+    from loadbay.definitions.yaml_tree import YamlProblem, YamlTree
 
     try:
-        return YAML(typ="safe").load(text)
-    except YAMLError:
+        return YamlTree(text).value
+    except YamlProblem:
         raise DefinitionError("--target-data-def takes YAML or JSON, such as {mode: replace}.") from None
