@@ -18,6 +18,7 @@ from loadbay.writing.queries import Query, repeated, sample
 _ORDER = Column("_loadbay_order", pa.int64())
 # In batches that replace partitions: all the rows with a partition's highest number stay.
 DELIVERY = Column("_loadbay_delivery", pa.int64())
+_MANY_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,11 @@ class Stage:
         """Update the rows whose key is staged, and insert the others. Columns that are not staged stay as they are."""
         target, stage, matched = self.database.name(table), self.database.name(self.table), self._matched()
         names = ", ".join(map(quote, self.columns))
+        if changed == "true" and self._is_quicker_to_rewrite(table):
+            written = self.replace_partitions_of(table)
+            return StepResult(
+                rows_inserted=written.rows_inserted - written.rows_deleted, rows_updated=written.rows_deleted
+            )
         changes = ", ".join(f"{quote(name)} = s.{quote(name)}" for name in self._to_update(table))
         execute, update = self.database.execute, f"UPDATE {target} AS t SET {changes} FROM {stage} AS s"
         updated = execute(f"{update} WHERE {matched} AND ({changed})") if changes else 0
@@ -93,6 +99,20 @@ class Stage:
             rank = f"rank() OVER (PARTITION BY {key} ORDER BY {age} DESC)"
             earlier = f"SELECT n FROM (SELECT {_ORDER.name} AS n, {rank} AS r FROM {stage}) AS ranked WHERE r > 1"
             self.database.execute(f"DELETE FROM {stage} WHERE {_ORDER.name} IN ({earlier})")
+
+    def _is_quicker_to_rewrite(self, table: TableName) -> bool:
+        """DuckDB only marks deleted rows, but compresses every row group that has an updated one again."""
+        database = self.database
+        if database.dialect != "duckdb":
+            return False
+        joined = f"{database.name(table)} AS t JOIN {database.name(self.table)} AS s ON {self._matched()}"
+        rows, keys = database.rows(f"SELECT count(*), count(DISTINCT s.{_ORDER.name}) FROM {joined}")[0]
+        # The result must be that of an update: no column lost, no second row of a key, no foreign key broken.
+        return (
+            _MANY_ROWS <= rows == keys
+            and len(self.key) < len(self.columns) == len(database.declared(table))
+            and not database.referenced_key(table)
+        )
 
     def _to_update(self, table: TableName) -> list[str]:
         database, names = self.database, [name for name in self.columns if name not in self.key]
