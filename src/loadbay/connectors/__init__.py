@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from loadbay.connectors.standby import STANDBY
 from loadbay.connectors.store import Store
 from loadbay.core.environment import Connection, Environment
 from loadbay.core.errors import DefinitionError
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 DATABASES = {"duckdb": "duckdb", "postgresql": "postgres", "postgres": "postgres", "sqlite": "sqlite"}
 # Each of these packages has a module `source` with `connect(connection, context, target)`.
 SOURCES = {**DATABASES, "mysql": "mysql", "mariadb": "mysql"}
+# The packages whose sessions have `refresh`, and may outlive a run.
+_SERVERS = ("postgres", "mysql")
 STORES = {"file": "local", "sftp": "sftp", "s3": "s3", "hdfs": "hdfs"}
 
 
@@ -42,7 +45,7 @@ def open_database(
     """
     package = import_module(f"loadbay.connectors.{dialect_of(connection)}")
     key = (connection.name, connection.url) if shared and create else None
-    with _session(lambda: package.connect(connection, context, create=create), key, context) as database:
+    with _session(lambda: package.connect(connection, context, create=create), connection, key, context) as database:
         yield database
 
 
@@ -58,14 +61,20 @@ def open_source(connection: Connection, context: StepContext, target: Connection
     name = source_package(connection)
     module = _import_extra(f"{name}.source", connection, "sqlalchemy" if name == "generic" else name)
     key = ("source", connection.name, connection.url)
-    with _session(lambda: module.connect(connection, context, target), key, context) as source:
+    with _session(lambda: module.connect(connection, context, target), connection, key, context) as source:
         yield source
 
 
 @contextmanager
-def _session(connect: Callable[[], Any], key: Hashable | None, context: StepContext) -> Iterator[Any]:
+def _session(
+    connect: Callable[[], Any], connection: Connection, key: Hashable | None, context: StepContext
+) -> Iterator[Any]:
     """With a key, take an idle session if there is one, and hand it on unless its use fails."""
-    sessions = None if key is None else context.sessions
+    is_kept = (
+        STANDBY.is_on and SOURCES.get(connection.scheme) in _SERVERS and "max_connections" not in connection.options
+    )
+    sessions = None if key is None else STANDBY if is_kept else context.sessions
+    key = (key, repr(connection.options))
     session = (sessions and sessions.take(key)) or connect()
     session.context = context
     with ExitStack() as ending:
@@ -74,6 +83,7 @@ def _session(connect: Callable[[], Any], key: Hashable | None, context: StepCont
             yield session
         if sessions is not None and not context.canceled:
             ending.pop_all()
+            session.context = StepContext(context.environment)
             sessions.give_back(key, session)
 
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 from loadbay.core.environment import Connection
 from loadbay.core.errors import DefinitionError, LoadbayError, UnavailableError
 from loadbay.core.names import TableName, quote
-from loadbay.core.steps import StepContext
+from loadbay.core.steps import StepContext, StepResult
 from loadbay.core.types import TEXT, Column, portable_type
 from loadbay.definitions.base import parse_duration
 
@@ -199,6 +199,20 @@ class Database(ABC):
     def missing_rights(self, table: TableName) -> list[str]:
         """Say what this account may not do that loading the table needs, and how to allow it."""
         return []
+
+    def upsert(
+        self, table: TableName, stage: TableName, columns: Sequence[str], key: Sequence[str]
+    ) -> StepResult | None:
+        """Merge rows with distinct keys, none NULL, in one pass, if that gives what an update and an insert would."""
+        return None
+
+    def expect_updates(self, table: TableName) -> None:  # noqa: B027
+        """Prepare a new, empty table for having its rows updated, where that helps."""
+
+    def refresh(self) -> None:
+        """Forget what was seen before a pause. It raises if the session has been lost."""
+        self.is_prepared = False
+        self.rows("SELECT 1")
 
     def index_stage(self, stage: TableName, key: Sequence[str]) -> None:  # noqa: B027
         """Prepare a filled temporary table for joins on the key, where the planner needs that."""

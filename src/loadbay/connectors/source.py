@@ -134,6 +134,10 @@ class Source(ABC):
         """Say which transactions are open, as of the snapshot if there is one, where the source can tell."""
         return None
 
+    def refresh(self) -> None:
+        """Raise if the session has been lost."""
+        self.rows("SELECT 1")
+
     def missing_rights(self, tables: Sequence[SourceTable]) -> list[str]:
         """Say which of the tables this account may not read in full, and how to allow it."""
         return []

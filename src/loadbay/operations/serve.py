@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from loadbay.catalog import Catalog
+from loadbay.connectors.standby import STANDBY
 from loadbay.control.audience import Audience
 from loadbay.control.lineage import Lineage
 from loadbay.control.plans import EVERY_LOAD
@@ -46,7 +47,7 @@ class Service:
 
     def run(self) -> None:
         while not self._stopping:
-            with scheduler_of(self._project, self._audience) as self.scheduler:
+            with STANDBY.on(), scheduler_of(self._project, self._audience) as self.scheduler:
                 if not self._stopping:
                     self.scheduler.run()
             if not self._stopping:

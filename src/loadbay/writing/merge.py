@@ -18,7 +18,7 @@ from loadbay.writing.queries import Query, repeated, sample
 _ORDER = Column("_loadbay_order", pa.int64())
 # In batches that replace partitions: all the rows with a partition's highest number stay.
 DELIVERY = Column("_loadbay_delivery", pa.int64())
-_MANY_ROWS = 1000
+_MANY_ROWS, _MOST_KEYS_HELD = 1000, 500_000
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,9 @@ class Stage:
         """Update the rows whose key is staged, and insert the others. Columns that are not staged stay as they are."""
         target, stage, matched = self.database.name(table), self.database.name(self.table), self._matched()
         names = ", ".join(map(quote, self.columns))
+        is_plain = changed == "true" and not self.nullable
+        if is_plain and (merged := self.database.upsert(table, self.table, self.columns, self.key)):
+            return merged
         if changed == "true" and self._is_quicker_to_rewrite(table):
             written = self.replace_partitions_of(table)
             return StepResult(
@@ -150,10 +153,16 @@ def staged(
 ) -> Iterator[Stage]:
     """For use in a transaction, whose rollback removes the stage."""
     stage = Stage(database, database.temporary("_loadbay_stage"), [column.name for column in columns], key, set())
+    # Whole numbers are equal in Arrow only if they are in the database, and Arrow finds repeats ten times as fast.
+    is_number = len(key) == 1 and any(c.name == key[0] and pa.types.is_integer(c.type) for c in columns)
+    keys: list[pa.Array] = []
+    first = 0
 
     def numbered() -> Iterator[pa.RecordBatch]:
-        first = 0
+        nonlocal first
         for batch in batches:
+            if is_number and first < _MOST_KEYS_HELD:
+                keys.append(pa.concat_arrays([batch[key[0]]]))
             stage.nullable.update(name for name in key if batch[name].null_count)
             yield batch.append_column(_ORDER.name, pa.array(np.arange(first, first + len(batch))))
             first += len(batch)
@@ -163,7 +172,8 @@ def staged(
     database.copy_in(stage.table, [*columns, _ORDER], numbered())
     if key:
         database.index_stage(stage.table, key)
-        stage.drop_superseded()
+        if not keys or len(pa.chunked_array(keys).unique()) < first:
+            stage.drop_superseded()
     yield stage
     database.execute(f"DROP TABLE {database.name(stage.table)}")
 

@@ -16,7 +16,7 @@ from loadbay.connectors.postgres import copy_formats, reading, types
 from loadbay.core.environment import Connection
 from loadbay.core.errors import DataError, DefinitionError, LoadbayError, UnavailableError
 from loadbay.core.names import TableName, quote
-from loadbay.core.steps import StepContext
+from loadbay.core.steps import StepContext, StepResult
 from loadbay.core.threads import map_ahead
 from loadbay.core.types import Column
 from loadbay.core.uris import parse_url
@@ -68,6 +68,16 @@ _MISSING_RIGHTS = """
     UNION ALL
     SELECT format('GRANT %s ON %s TO %I', needed, $2, current_user)
     FROM unnest(ARRAY['SELECT', 'INSERT']) AS needed WHERE NOT has_table_privilege(to_regclass($2), needed)"""
+# ON CONFLICT checks every row as a new one first, and in any order, which only such a plain table cannot tell.
+_TAKES_UPSERT = """
+    SELECT count(*) = 1 AND bool_and(
+        relkind = 'r' AND NOT (relhastriggers OR relhasrules OR relhassubclass OR relrowsecurity)
+        AND indisunique AND indimmediate AND indisvalid AND indpred IS NULL AND indexprs IS NULL
+        AND indnatts = cardinality($2::text[])
+        AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
+                        AND (attname <> ALL ($3::text[]) OR (attname = ANY ($2::text[])) <> (attnum = ANY (indkey)))))
+    FROM pg_class c JOIN pg_index ON indrelid = c.oid AND (indisunique OR indisexclusion)
+    WHERE c.oid = to_regclass($1)"""
 _LOCK_HOLDER = """
     SELECT pid FROM pg_locks
     WHERE locktype = 'advisory' AND granted AND (classid::bigint << 32 | objid::bigint) = $1
@@ -208,8 +218,28 @@ class Postgres(Database):
         grants = self.rows(_MISSING_RIGHTS, table.schema, self.name(table))
         return [f"The account lacks a right on {self.connection.name}. Run: {grant}" for (grant,) in grants]
 
+    def upsert(
+        self, table: TableName, stage: TableName, columns: Sequence[str], key: Sequence[str]
+    ) -> StepResult | None:
+        changes = ", ".join(f"{quote(name)} = excluded.{quote(name)}" for name in columns if name not in key)
+        if not changes or not self.rows(_TAKES_UPSERT, self.name(table), list(key), list(columns))[0][0]:
+            return None
+        names, unique = (", ".join(map(quote, each)) for each in (columns, key))
+        merge = f"INSERT INTO {self.name(table)} ({names}) SELECT {names} FROM {self.name(stage)}"
+        # A row that ON CONFLICT updated bears its lock.
+        merge += f" ON CONFLICT ({unique}) DO UPDATE SET {changes} RETURNING xmax = 0 AS is_new"
+        new, rows = self.rows(f"WITH merged AS ({merge}) SELECT count(*) FILTER (WHERE is_new), count(*) FROM merged")[
+            0
+        ]
+        return StepResult(rows_inserted=new, rows_updated=rows - new)
+
+    def expect_updates(self, table: TableName) -> None:
+        # A row's new version that fits into the same page needs no index entry.
+        self.execute(f"ALTER TABLE {self.name(table)} SET (fillfactor = 90)")
+
     def index_stage(self, stage: TableName, key: Sequence[str]) -> None:
-        self.execute(f"ANALYZE {self.name(stage)} ({', '.join(map(quote, key))})")
+        analyze = f"ANALYZE {self.name(stage)} ({', '.join(map(quote, key))})"
+        self.execute(f"SET LOCAL default_statistics_target = 10; {analyze}; RESET default_statistics_target")
 
     def interrupt(self) -> None:
         with suppress(psycopg.Error):  # The session is gone, and its statement with it.

@@ -62,6 +62,7 @@ class Follower:
         self.scale = scale_of(cursor, lookback)
         self.ruler = source_ruler(source, cursor, self.scale)
         self._checksum = source.checksum(columns)
+        self._read = ", ".join(map(source.quote, dict.fromkeys(column.name for column in (*columns, cursor))))
 
     def is_idle(self, old: Position) -> bool:
         return bool(idle_among(self.source, [(self, old)]))
@@ -138,12 +139,15 @@ class Follower:
     def _tallies(self, *parts: str) -> list[Tally]:
         return self._summed(self.source.rows(self._grouping(parts)), len(parts))
 
-    def _grouping(self, parts: Sequence[str], label: int = 0) -> str:
-        """Parts may overlap, and each row is still hashed once."""
+    def _grouping(self, parts: Sequence[str], label: int = 0, most: int | None = None) -> str:
+        """Parts may overlap, and each row is still hashed once. With `most`, it looks at no more rows."""
         member = " + ".join(f"CASE WHEN {part} THEN {1 << n} ELSE 0 END" for n, part in enumerate(parts))
         # Some of the systems that have no checksum cannot group by a number either.
         checksum, group = (self._checksum, "1") if self._checksum else ("0", member)
-        return f"SELECT {member}, count(*), {checksum}, {label} {self._rows(either(*parts))} GROUP BY {group}"
+        rows = self._rows(either(*parts))
+        if most is not None:
+            rows = f"FROM (SELECT {self._read} {rows} LIMIT {most}) AS some_rows"
+        return f"SELECT {member}, count(*), {checksum}, {label} {rows} GROUP BY {group}"
 
     def _summed(self, groups: Sequence[tuple[Any, ...]], parts: int) -> list[Tally]:
         tallies = []
@@ -161,8 +165,13 @@ class Follower:
 def idle_among(source: Source, tables: Sequence[tuple[Follower, Position]]) -> list[int]:
     """Return the places of the tables that have nothing to do. It takes one query for all, and so no snapshot."""
     exact = {at: (follower, old) for at, (follower, old) in enumerate(tables) if old.is_exact and follower._checksum}
+    # One row more than expected is proof enough, however many are new.
     queries = [
-        follower._grouping([follower.ruler.window(old.floor, old.top), follower.ruler.outside(old.top)], at)
+        follower._grouping(
+            [follower.ruler.window(old.floor, old.top), follower.ruler.outside(old.top)],
+            at,
+            most=old.window.rows + old.outside.rows + 1,
+        )
         for at, (follower, old) in exact.items()
     ]
     groups = defaultdict(list)

@@ -27,6 +27,8 @@ def evolve(transaction: Transaction, copy: TableCopy) -> list[Column]:
     present = {column.name: column for column in transaction.columns}
     wanted = target_columns(database, copy, transaction.columns)
     transaction.evolve(wanted)
+    if not present and copy.key and copy.method != "reload":
+        database.expect_updates(transaction.table)
     types, old_types = copy.types(), before.get("types", {})
     for column, own in zip(copy.columns, wanted, strict=True):
         # A type that someone chose for the target stands until the source's changes.
