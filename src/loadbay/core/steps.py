@@ -28,6 +28,8 @@ class RunOptions:
     # The range of a cursor to load again, as it was typed.
     start: str | None = None
     end: str | None = None
+    # The ids of the only workspaces to distribute to. None given means all.
+    workspaces: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from loadbay.core.environment import BUILT_IN, REFERENCE, Environment
 from loadbay.core.errors import DefinitionError
 from loadbay.core.uris import is_url
 from loadbay.definitions.alerts import Destination
+from loadbay.definitions.distribute import DistributeLoad
 from loadbay.definitions.execute import ExecuteLoad
 from loadbay.definitions.files import FilesLoad, Text
 from loadbay.definitions.plans import PlanDefinition, no_such_load
@@ -25,6 +26,7 @@ from loadbay.definitions.transform import TransformLoad
 KINDS: dict[str, type[Load]] = {
     "files": FilesLoad,
     "replicate": ReplicateLoad,
+    "distribute": DistributeLoad,
     "execute": ExecuteLoad,
     "transform": TransformLoad,
 }

@@ -10,9 +10,9 @@ from loadbay.connectors.database import Database
 from loadbay.core.environment import DEFAULT_CONNECTION
 from loadbay.core.errors import DefinitionError, PlanActiveError
 from loadbay.core.names import TableName
+from loadbay.core.patterns import covers
 from loadbay.core.steps import StepContext
 from loadbay.core.touches import Tables
-from loadbay.loads.replicate.patterns import covers
 from loadbay.operations.project import Defined, ProjectHandle
 from loadbay.writing import bookkeeping
 

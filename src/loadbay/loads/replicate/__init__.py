@@ -7,11 +7,11 @@ from loadbay.connectors import dialect_of, open_database, open_source
 from loadbay.core.environment import DEFAULT_CONNECTION, Environment
 from loadbay.core.errors import LoadbayError
 from loadbay.core.names import parse_table_name
+from loadbay.core.patterns import target_of
 from loadbay.core.steps import RunOptions, StepContext, StepResult, StepSpec
 from loadbay.core.touches import Tables, Touches
 from loadbay.core.uris import parse_data_uri
 from loadbay.definitions.replicate import ReplicateLoad
-from loadbay.loads.replicate.patterns import target_of
 from loadbay.loads.verification.verdicts import Verdict
 
 if TYPE_CHECKING:
@@ -31,7 +31,8 @@ class Replicate:
         )
 
     def steps(self, name: str, load: ReplicateLoad, options: RunOptions, environment: Environment) -> list[StepSpec]:
-        from loadbay.loads.replicate.selection import selected, side
+        from loadbay.connectors.places import side
+        from loadbay.loads.replicate.selection import selected
         from loadbay.loads.replicate.surveys import surveys
 
         origin, pattern = side(load.source, environment)
@@ -78,9 +79,10 @@ class Replicate:
         return explained(spec.detail["copy"], environment)
 
     def check(self, load: ReplicateLoad, environment: Environment, *, offline: bool) -> list[str]:
+        from loadbay.connectors.places import side
         from loadbay.loads.replicate import cursor
         from loadbay.loads.replicate.hashing import secret_of
-        from loadbay.loads.replicate.selection import selected, side
+        from loadbay.loads.replicate.selection import selected
 
         try:
             origin, destination = (environment.connection(side(uri, environment)[0]) for uri in (load.source, load.to))

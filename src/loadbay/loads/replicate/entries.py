@@ -7,12 +7,12 @@ from loadbay.connectors.source import SourceTable
 from loadbay.core.environment import Connection, Environment
 from loadbay.core.errors import DefinitionError
 from loadbay.core.names import TableName, parse_table_name
+from loadbay.core.patterns import covers, matches, target_of
 from loadbay.core.steps import StepContext
 from loadbay.core.types import TEXT, Column
 from loadbay.definitions.problems import suggest
 from loadbay.definitions.replicate import ReplicateLoad, column_pattern
 from loadbay.loads.replicate.copies import FEED
-from loadbay.loads.replicate.patterns import covers, matches, target_of
 from loadbay.writing import bookkeeping
 
 

@@ -7,13 +7,14 @@ from functools import partial
 from typing import Any
 
 from loadbay.connectors import open_database, open_source
+from loadbay.connectors.places import side
 from loadbay.core.errors import CanceledError, DefinitionError, LoadbayError
 from loadbay.core.sessions import Sessions
 from loadbay.core.steps import StepContext, StepResult
 from loadbay.definitions.replicate import ReplicateLoad
 from loadbay.loads.replicate import explained
 from loadbay.loads.replicate.copies import FEED, TableCopy
-from loadbay.loads.replicate.selection import selected, side
+from loadbay.loads.replicate.selection import selected
 from loadbay.loads.replicate.table import opened, with_odd_as_text
 from loadbay.loads.replicate.whole import copy_whole
 from loadbay.writing.target import Mode, Target

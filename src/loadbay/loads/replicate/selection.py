@@ -7,34 +7,18 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from loadbay.connectors.database import database_file
+from loadbay.connectors.places import place_of, side
 from loadbay.connectors.source import Source, SourceTable
-from loadbay.core.environment import DEFAULT_CONNECTION, Connection, Environment
+from loadbay.core.environment import Environment
 from loadbay.core.errors import DefinitionError
 from loadbay.core.names import TableName, parse_table_name
-from loadbay.core.uris import parse_data_uri, parse_url
+from loadbay.core.patterns import covers, matches, target_of
 from loadbay.definitions.problems import suggest
 from loadbay.definitions.replicate import ReplicateLoad, TableSettings, Treatment, column_pattern
 from loadbay.loads.replicate.copies import TableCopy
 from loadbay.loads.replicate.entries import copied_before, idle_entry, refuse_if_affected, still_named
 from loadbay.loads.replicate.hashing import secret_of
-from loadbay.loads.replicate.patterns import covers, matches, target_of
 from loadbay.writing.bookkeeping import SCHEMA
-
-
-def side(uri: str, environment: Environment) -> tuple[str, TableName]:
-    """Return the connection and the pattern in a load's `from` or `to`."""
-    parsed = parse_data_uri(uri)
-    return parsed.connection or DEFAULT_CONNECTION, parse_table_name(environment.expand(parsed.path))
-
-
-def place_of(connection: Connection, environment: Environment) -> str:
-    """Return the same text for two connections to one database, whoever logs in."""
-    if connection.scheme in ("duckdb", "sqlite"):
-        return str(database_file(connection, environment.root))
-    url = parse_url(connection.url)
-    scheme, login = url.scheme.removesuffix("ql"), url.user if len(url.path) < 2 else None
-    return str([scheme, url.host, url.port, url.path, login, *map(url.query.get, ("host", "port", "dbname"))])
 
 
 def selected(load: ReplicateLoad, environment: Environment, source: Source) -> list[TableCopy]:

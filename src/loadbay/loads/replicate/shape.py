@@ -8,9 +8,9 @@ from loadbay.connectors import source_package
 from loadbay.connectors.database import Database
 from loadbay.core.errors import DataError, DefinitionError
 from loadbay.core.names import TableName, quote
+from loadbay.core.patterns import matches
 from loadbay.core.types import TEXT, Column, common_type, is_exact_number
 from loadbay.loads.replicate.copies import TableCopy, remembered
-from loadbay.loads.replicate.patterns import matches
 from loadbay.writing.naming import column_names
 from loadbay.writing.target import Transaction
 

@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from loadbay.connectors import open_database, open_source
+from loadbay.connectors.places import side
 from loadbay.connectors.source import NeedsText, Source
 from loadbay.core.errors import CanceledError, DefinitionError, LoadbayError
 from loadbay.core.secrets import redact
@@ -18,7 +19,7 @@ from loadbay.core.types import Column
 from loadbay.definitions.replicate import ReplicateLoad
 from loadbay.loads.replicate.copies import FEED, TableCopy, is_outdated, settled
 from loadbay.loads.replicate.reading import batches
-from loadbay.loads.replicate.selection import selected, side
+from loadbay.loads.replicate.selection import selected
 from loadbay.loads.replicate.shape import in_target, target_columns
 from loadbay.loads.verification.comparison import Shape
 from loadbay.loads.verification.sides import Side

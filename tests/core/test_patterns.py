@@ -1,7 +1,7 @@
 import pytest
 
 from loadbay.core.names import parse_table_name
-from loadbay.loads.replicate.patterns import target_of
+from loadbay.core.patterns import target_of
 
 
 @pytest.mark.parametrize(
