@@ -61,6 +61,13 @@ class Target:
         crash_point("after_commit")
 
 
+def streams_of(targets: Sequence[Target]) -> list[Stream]:
+    """Read the positions of tables of one database. This changes nothing."""
+    ids = [target.stream_id for target in targets]
+    is_prepared = targets and bookkeeping.is_prepared(targets[0].database)
+    return bookkeeping.read_streams(targets[0].database, ids) if is_prepared else [Stream(id) for id in ids]
+
+
 class Transaction:
     def __init__(self, database: Database, table: TableName, columns: list[Column], position: dict[str, Any]) -> None:
         self.database, self.table, self.columns, self.position = database, table, columns, position
