@@ -21,6 +21,7 @@ from loadbay.definitions.base import parse_duration
 # The wait for a lock that someone else holds, unless the connection sets `lock_wait`.
 LOCK_WAIT = "30s"
 _BATCH_BYTES, _BATCH_ROWS = 8 << 20, 20_000
+_PROBES = 100
 # Columns' names, with their types as the database spells them.
 Declared = list[tuple[str, str]]
 
@@ -92,6 +93,10 @@ class Database(ABC):
         """Return none for a table that does not exist."""
 
     @abstractmethod
+    def listed(self, tables: Sequence[TableName]) -> dict[TableName, bool]:
+        """Return those of the resolved tables that exist, and whether statistics say that each has rows."""
+
+    @abstractmethod
     def declared(self, table: TableName) -> Declared: ...
 
     @abstractmethod
@@ -152,6 +157,14 @@ class Database(ABC):
     def count(self, sql: str, *parameters: object) -> int:
         """Run a query without fetching its rows."""
         return int(self.rows(self.counting.format(sql), *parameters)[0][0])
+
+    def filled(self, tables: Sequence[TableName]) -> set[TableName]:
+        """Return the tables that have a row. It raises if one of them is missing."""
+        probes = [
+            f"SELECT * FROM (SELECT {at} FROM {self.name(table)} LIMIT 1) AS probe" for at, table in enumerate(tables)
+        ]
+        pieces = (" UNION ALL ".join(probes[at : at + _PROBES]) for at in range(0, len(probes), _PROBES))
+        return {tables[at] for piece in pieces for (at,) in self.rows(piece)}
 
     def name(self, table: TableName) -> str:
         return quote(table.name) if table.schema is None else f"{quote(table.schema)}.{quote(table.name)}"

@@ -33,6 +33,8 @@ class SourceTable:
     identity: str = ""
     # About its bytes, where the source can tell.
     size: int = 0
+    # A query that `read` takes in the place of a stored table. `name` is then its alias, without a schema.
+    query: str | None = None
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,16 @@ class Source(ABC):
 
         Without one, a cursor reads its window again at every run.
         """
+        value = self.row_hash(columns)
+        return value and f"sum({value})"
+
+    def row_hash(self, columns: Sequence[Column]) -> str | None:
+        """Return that number for one row."""
         return None
+
+    def relation(self, table: SourceTable) -> str:
+        """Return what stands for the table after FROM."""
+        return f"({table.query}\n) {self.name(table.name)}" if table.query else self.name(table.name)
 
     def clock(self) -> datetime:
         """Return the source's time in UTC, without a zone. A file's is this machine's."""
@@ -180,7 +191,7 @@ class SessionSource(Source):
         # A bare name would sort by the selected value, which may be the column's text.
         ordering = f" ORDER BY {', '.join(f'{name}.{quote(column)}' for column in order)}" if order else ""
         condition = f" WHERE ({where}\n)" if where else ""
-        return f"SELECT {', '.join(values)} FROM {name}{condition}{ordering}"
+        return f"SELECT {', '.join(values)} FROM {self.relation(table)}{condition}{ordering}"
 
 
 def quoted_text(text: str) -> str:

@@ -15,6 +15,8 @@ STREAMS = TableName(SCHEMA, "stream")
 FILES = TableName(SCHEMA, "file")
 # Not a feed: it stands in for one that was forgotten, and says which.
 RETIRED = "retired"
+# For more streams than this, reading all is quicker than naming them.
+_MOST_NAMED = 500
 
 _TABLES = {
     FILES: """stream TEXT NOT NULL, version BIGINT NOT NULL, place BIGINT NOT NULL, path TEXT NOT NULL,
@@ -65,9 +67,10 @@ def read_stream(database: Database, id: str) -> Stream:
 
 def read_streams(database: Database, ids: Sequence[str]) -> list[Stream]:
     marks = ", ".join(f"${n + 1}" for n in range(len(ids)))
-    query = f"SELECT id, format, version, position, receipt FROM {database.name(STREAMS)} WHERE id IN ({marks})"
-    found = {}
-    for id, format, version, position, receipt in database.rows(query, *ids):
+    query = f"SELECT id, format, version, position, receipt FROM {database.name(STREAMS)}"
+    rows = database.rows(query) if len(ids) > _MOST_NAMED else database.rows(f"{query} WHERE id IN ({marks})", *ids)
+    found, wanted = {}, set(ids)
+    for id, format, version, position, receipt in (row for row in rows if row[0] in wanted):
         if format > FORMAT:
             raise DefinitionError(f"{database.connection.name} was loaded by a newer loadbay. Upgrade this one.")
         found[id] = Stream(id, version, json.loads(position), json.loads(receipt))
@@ -101,20 +104,27 @@ def mark_retired(database: Database, table: TableName, feed: str) -> None:
 
 
 def swap(database: Database, seen: Stream, position: dict[str, Any], receipt: dict[str, Any]) -> None:
-    """Raise the stream's version, unless someone else has since it was seen."""
-    table, values = (
-        database.name(STREAMS),
-        (seen.id, FORMAT, seen.version + 1, json.dumps(position), json.dumps(receipt)),
-    )
-    if seen.version:
-        changes = "format = $2, version = $3, position = $4, receipt = $5"
-        changed = database.execute(
-            f"UPDATE {table} SET {changes} WHERE id = $1 AND version = $6", *values, seen.version
+    swap_all(database, [(seen, position, receipt)])
+
+
+def swap_all(database: Database, moves: Sequence[tuple[Stream, dict[str, Any], dict[str, Any]]]) -> None:
+    """Give streams their positions and receipts and raise their versions, unless one has moved since it was seen."""
+    table, changed = database.name(STREAMS), 0
+    for is_known in (True, False):
+        own = [move for move in moves if bool(move[0].version) == is_known]
+        texts = [text for seen, *facts in own for text in (seen.id, *map(json.dumps, facts))]
+        rows = ", ".join(
+            f"(${3 * n + 1}, {FORMAT}, {seen.version + 1}, ${3 * n + 2}, ${3 * n + 3})"
+            for n, (seen, _, _) in enumerate(own)
         )
-    else:
-        try:  # ON CONFLICT costs DuckDB several times as much as the insert.
-            changed = database.execute(f"INSERT INTO {table} VALUES ($1, $2, $3, $4, $5)", *values)
-        except DataError as error:
-            raise LostSwap from error
-    if not changed:
+        if own and is_known:
+            new = f"WITH moved (id, f, v, p, r) AS (VALUES {rows}) SELECT * FROM moved"
+            changes = f"SET format = f, version = v, position = p, receipt = r FROM ({new}) AS n"
+            changed += database.execute(f"UPDATE {table} AS s {changes} WHERE s.id = n.id AND version = v - 1", *texts)
+        elif own:
+            try:  # ON CONFLICT costs DuckDB several times as much as the insert.
+                changed += database.execute(f"INSERT INTO {table} VALUES {rows}", *texts)
+            except DataError as error:
+                raise LostSwap from error
+    if changed < len(moves):
         raise LostSwap

@@ -69,15 +69,17 @@ class Stage:
             respelled = f"SELECT 1 FROM {target} AS t JOIN {stage} AS s ON {self._matched()} WHERE {self._differ(key)}"
             if database.rows(counts)[0][0] and not database.rows(f"{respelled} LIMIT 1"):
                 return result
-        if hiding := [name for name, _ in database.declared(table) if name.lower() in database.row_id]:
-            raise DefinitionError(f'The column "{hiding[0]}" hides the database\'s own. Rename it, or give a key.')
-        names = ", ".join(map(quote, self.columns))
-        extra, lacking = self._surplus(target, stage, columns), self._surplus(stage, target, columns)
-        result.rows_deleted += database.execute(f"DELETE FROM {target} WHERE {extra}")
-        result.rows_inserted += database.execute(
-            f"INSERT INTO {target} ({names}) SELECT {names} FROM {stage} WHERE {lacking}"
-        )
+        self._refuse_hidden_row_id([name for name, _ in database.declared(table)])
+        result.rows_deleted += database.execute(f"DELETE FROM {target} WHERE {self._surplus(target, stage, columns)}")
+        result.rows_inserted += self.add_lacking_to(table, columns)
         return result
+
+    def add_lacking_to(self, table: TableName, columns: Sequence[Column], among: str = "true") -> int:
+        """Insert the copies of each row beyond those that the table has `among` its rows, judged by these columns."""
+        self._refuse_hidden_row_id(self.columns)
+        target, stage = self.database.name(table), self.database.name(self.table)
+        names, lacking = ", ".join(map(quote, self.columns)), self._surplus(stage, target, columns, among)
+        return self.database.execute(f"INSERT INTO {target} ({names}) SELECT {names} FROM {stage} WHERE {lacking}")
 
     def replace_partitions_of(self, table: TableName) -> StepResult:
         target, stage = self.database.name(table), self.database.name(self.table)
@@ -130,12 +132,17 @@ class Stage:
         pairs = zip(self.database.image("t", columns), self.database.image("s", columns), strict=True)
         return _any([f"NOT ({self.database.same(t, s)})" for t, s in pairs])
 
-    def _surplus(self, first: str, second: str, columns: Sequence[Column]) -> str:
+    def _refuse_hidden_row_id(self, names: Sequence[str]) -> None:
+        if hiding := [name for name in names if name.lower() in self.database.row_id]:
+            raise DefinitionError(f'The column "{hiding[0]}" hides the database\'s own. Rename it, or give a key.')
+
+    def _surplus(self, first: str, second: str, columns: Sequence[Column], among: str = "true") -> str:
         """Return the condition for those copies of each row in the first table beyond its copies in the second."""
         row_id, image = self.database.row_id, self.database.image("t", columns)
         ids, values = (", ".join(f"{x}{n}" for n in range(len(own))) for x, own in (("i", row_id), ("v", image)))
         fields = ", ".join(f"{e} AS {x}{n}" for x, own in (("i", row_id), ("v", image)) for n, e in enumerate(own))
         both = f"SELECT {fields}, 1 AS side FROM {first} AS t UNION ALL SELECT {fields}, -1 FROM {second} AS t"
+        both += f" WHERE {among}"
         # Each of the second's rows comes first and cancels one of the first's.
         balance = f"sum(side) OVER (PARTITION BY {values} ORDER BY side ROWS UNBOUNDED PRECEDING)"
         counted = f"SELECT {ids}, {balance} AS balance FROM ({both}) AS u"

@@ -1,8 +1,8 @@
 """The one way in which rows reach a table: a transaction that commits them together with their position."""
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import asdict, replace
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import chain, groupby
 from typing import Any, Literal
@@ -14,7 +14,7 @@ from loadbay.core.crashpoints import crash_point
 from loadbay.core.errors import DataError, DefinitionError
 from loadbay.core.names import TableName, quote
 from loadbay.core.steps import StepResult
-from loadbay.core.types import Column, type_name
+from loadbay.core.types import TEXT, Column, common_type, is_exact_number, type_name
 from loadbay.writing import bookkeeping, queries
 from loadbay.writing.bookkeeping import Stream
 from loadbay.writing.merge import DELIVERY, refuse_repeats, staged, staged_query
@@ -40,25 +40,39 @@ class Target:
     @contextmanager
     def transaction(self, seen: Stream) -> Iterator["Transaction"]:
         """Commit all or nothing. Raises `LostSwap` if the stream has moved since it was seen."""
-        database = self.database
-        with database.guard(self.table):
-            bookkeeping.prepare(database)
-            columns = database.columns(self.table)
-            if not columns and self.table.schema:
-                # Outside the transaction, since two that create one schema would conflict.
-                with database.guard(bookkeeping.STREAMS):
-                    database.create_schema(self.table.schema)
-            with database.transaction():
-                transaction = Transaction(database, self.table, columns, seen.position)
-                yield transaction
-                if transaction.is_written:
-                    database.context.before_commit(database, self.table)
-                receipt = {"attempt": database.context.attempt_id, **asdict(transaction.result)}
-                bookkeeping.swap(database, seen, transaction.position, receipt)
-                crash_point("before_commit")
-        if columns:
-            database.context.committed.schema_changes += tuple(transaction.changes)
-        crash_point("after_commit")
+        with transactions([self], [seen]) as [transaction]:
+            yield transaction
+
+
+@contextmanager
+def transactions(
+    targets: Sequence[Target], seen: Sequence[Stream], known: Sequence[list[Column]] | None = None
+) -> Iterator[list["Transaction"]]:
+    """Commit tables of one database together, all or nothing. `known` are their columns, if those were just read."""
+    database = targets[0].database
+    with ExitStack() as guards:
+        # In one order, so that no two writers wait for each other.
+        for target in sorted(targets, key=lambda target: target.stream_id):
+            guards.enter_context(database.guard(target.table))
+        bookkeeping.prepare(database)
+        before = known or [database.columns(target.table) for target in targets]
+        parts = [Transaction(database, t.table, c, s.position) for t, c, s in zip(targets, before, seen, strict=True)]
+        if schemas := {part.table.schema for part in parts if part.table.schema and not part.columns}:
+            # Apart from the rows, since two transactions that create one schema would conflict.
+            with database.guard(bookkeeping.STREAMS), database.transaction():
+                for schema in sorted(schemas):
+                    database.create_schema(schema)
+        with database.transaction():
+            yield parts
+            for part in parts:
+                if part.is_written:
+                    database.context.before_commit(database, part.table)
+            receipts = [{"attempt": database.context.attempt_id, **vars(part.result)} for part in parts]
+            bookkeeping.swap_all(database, list(zip(seen, (part.position for part in parts), receipts, strict=True)))
+            crash_point("before_commit")
+    for part, columns in zip(parts, before, strict=True):
+        database.context.committed.schema_changes += tuple(part.changes if columns else ())
+    crash_point("after_commit")
 
 
 def streams_of(targets: Sequence[Target]) -> list[Stream]:
@@ -98,6 +112,27 @@ class Transaction:
                 self.changes.append(f'Added the column "{column.name}" {type_name(column.type)} to {self.table}.')
         self.columns = database.columns(self.table)
 
+    def widen(self, old: Column, new: Column) -> None:
+        """Give the column a type that holds both the old values and the new."""
+        database, table = self.database, self.table
+        if old.native == new.native and old.type == new.type:
+            length = old.length and new.length and max(old.length, new.length)
+            wider = Column(old.name, old.type, length=length, native=old.native)
+        elif new.is_any_number and is_exact_number(old.type):
+            wider = replace(new, name=old.name)
+        else:
+            wider = Column(old.name, TEXT if old.native or new.native else common_type(old.type, new.type))
+        if database.sql_type(wider) == database.sql_type(old) and old.second_digits is None:
+            return
+        change = f'"{old.name}" of {table} from {database.sql_type(old)} to {database.sql_type(wider)}'
+        try:
+            database.retype(table, old, wider)
+        except (DataError, DefinitionError) as error:
+            advice = "Drop what depends on the column, or change its type yourself."
+            raise DataError(f"The column must widen, {change}, and the database refuses: {error}. {advice}") from error
+        self.changes.append(f"Widened the column {change}.")
+        self.columns = database.columns(table)
+
     def write(
         self,
         rows: Iterable[pa.RecordBatch] | Query | RawRows,
@@ -120,6 +155,13 @@ class Transaction:
         else:
             self._write_batches(self._watched(rows), mode, key)
         self.is_written, self._is_empty = bool(self.columns), False
+
+    def add_lacking(self, batches: Iterable[pa.RecordBatch], compared: Sequence[str], among: str) -> None:
+        """Append each row as often as the batches have it more than the table's rows that meet the condition."""
+        for names, run in groupby(self._watched(batches), lambda batch: batch.schema.names):
+            with staged(self.database, self._named(names), (), run) as stage:
+                self.result.rows_inserted += stage.add_lacking_to(self.table, self._named(compared), among)
+        self.is_written, self._is_empty = True, False
 
     def create_view(self, query: Query) -> None:
         database, name = self.database, self.database.name(self.table)

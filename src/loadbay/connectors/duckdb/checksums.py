@@ -6,6 +6,6 @@ from loadbay.core.names import quote
 from loadbay.core.types import Column
 
 
-def checksum(columns: Sequence[Column]) -> str:
+def row_hash(columns: Sequence[Column]) -> str:
     # As one text, since the hash of several values does not always tell their order.
-    return f"sum(hash(CAST(row({', '.join(quote(column.name) for column in columns)}) AS VARCHAR)))"
+    return f"hash(CAST(row({', '.join(quote(column.name) for column in columns)}) AS VARCHAR))"

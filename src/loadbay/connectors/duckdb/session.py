@@ -163,6 +163,12 @@ class DuckDB(Database):
             for _, name, type, required, default, _ in self._table_info(table)
         ]
 
+    def listed(self, tables: Sequence[TableName]) -> dict[TableName, bool]:
+        sizes = "SELECT schema_name, table_name, estimated_size > 0 FROM duckdb_tables() WHERE database_name = $1"
+        found = {(schema.lower(), name.lower()): has for schema, name, has in self.rows(sizes, self._catalog)}
+        keys = ((table, ((table.schema or "").lower(), table.name.lower())) for table in tables)
+        return {table: found[key] for table, key in keys if key in found}
+
     def declared(self, table: TableName) -> Declared:
         return [(name, type) for _, name, type, *_ in self._table_info(table)]
 

@@ -70,8 +70,11 @@ class DuckDBSource(SessionSource):
         for batch in self.database.stream(self.select(table, values, where, order), rows=rows):
             yield batch.rename_columns(schema.names).cast(schema)
 
-    def checksum(self, columns: Sequence[Column]) -> str:
-        return checksums.checksum(columns)
+    def relation(self, table: SourceTable) -> str:
+        return f"({table.query}\n) {quote(table.name.name)}" if table.query else self.name(table.name)
+
+    def row_hash(self, columns: Sequence[Column]) -> str:
+        return checksums.row_hash(columns)
 
     def literal(self, text: str, column: Column) -> str:
         return f"CAST({quoted_text(text)} AS {self.database.sql_type(column)})"

@@ -99,7 +99,7 @@ class GenericSource(Source):
     ) -> Generator[pa.RecordBatch, None, None]:
         own = {column.name: column for column in table.columns}
         values = ", ".join(self._selected(own[column.name], column.type) for column in columns)
-        sql = f"SELECT {values} FROM {self.name(table.name)}" + (f" WHERE ({where}\n)" if where else "")
+        sql = f"SELECT {values} FROM {self.relation(table)}" + (f" WHERE ({where}\n)" if where else "")
         sql += (
             f" ORDER BY {', '.join(f'{self.name(table.name)}.{self.quote(name)}' for name in order)}" if order else ""
         )

@@ -99,8 +99,8 @@ class MySqlSource(Source):
     def text_of(self, expression: str, column: Column) -> str:
         return types.text_of(expression, column)
 
-    def checksum(self, columns: Sequence[Column]) -> str:
-        return checksums.checksum(columns, self.quote)
+    def row_hash(self, columns: Sequence[Column]) -> str:
+        return checksums.row_hash(columns, self.quote)
 
     def clock(self) -> datetime:
         return datetime.fromisoformat(self.rows("SELECT CAST(UTC_TIMESTAMP(6) AS CHAR)")[0][0])
@@ -140,7 +140,7 @@ class MySqlSource(Source):
         # Enums and sets are compared as text, but sorted by their members' numbers.
         listed = {name for name, column in own.items() if (column.native or "").startswith(("enum", "set"))}
         sort = ", ".join(f"CONCAT({self.quote(name)})" if name in listed else self.quote(name) for name in order)
-        sql = f"SELECT {', '.join(values) or '*'} FROM {self.name(table.name)}"
+        sql = f"SELECT {', '.join(values) or '*'} FROM {self.relation(table)}"
         return sql + (f" WHERE ({where}\n)" if where else "") + (f" ORDER BY {sort}" if sort else "")
 
     @contextmanager

@@ -6,6 +6,6 @@ from loadbay.core.names import quote
 from loadbay.core.types import Column
 
 
-def checksum(columns: Sequence[Column]) -> str:
+def row_hash(columns: Sequence[Column]) -> str:
     values = ", ".join(quote(column.name) for column in columns)
-    return f'sum(hashtextextended(ROW({values})::text COLLATE "C", 0))'
+    return f'hashtextextended(ROW({values})::text COLLATE "C", 0)'

@@ -38,6 +38,9 @@ _REFERENCED_KEY = """
 _DECLARED = """
     SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute
     WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
+_LISTED = """
+    SELECT nspname, relname, pg_stat_get_live_tuples(c.oid) > 0
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE relname = ANY ($1::name[])"""
 _DEPENDENTS = """
     SELECT DISTINCT replace(pg_describe_object(classid, objid, 0), 'rule _RETURN on ', '')
     FROM pg_depend LEFT JOIN pg_attribute ON attrelid = refobjid AND attnum = refobjsubid
@@ -168,6 +171,10 @@ class Postgres(Database):
 
     def columns(self, table: TableName) -> list[Column]:
         return [types.column_of(*facts) for facts in self.rows(_COLUMNS, self.name(table))]
+
+    def listed(self, tables: Sequence[TableName]) -> dict[TableName, bool]:
+        found = {(schema, name): has for schema, name, has in self.rows(_LISTED, list({t.name for t in tables}))}
+        return {table: found[table.schema, table.name] for table in tables if (table.schema, table.name) in found}
 
     def declared(self, table: TableName) -> Declared:
         return self.rows(_DECLARED, self.name(table))

@@ -118,8 +118,8 @@ class PostgresSource(SessionSource):
         values = [f"CAST({quote(name)} AS {types.sql_type(theirs[name])})" for name in names]
         return RawRows(names, self.database.read_raw(self.select(table, values, where, ())))
 
-    def checksum(self, columns: Sequence[Column]) -> str:
-        return checksums.checksum(columns)
+    def row_hash(self, columns: Sequence[Column]) -> str:
+        return checksums.row_hash(columns)
 
     def clock(self) -> datetime:
         now: datetime = self.rows("SELECT clock_timestamp() AT TIME ZONE 'UTC'")[0][0]

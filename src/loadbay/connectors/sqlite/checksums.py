@@ -11,13 +11,13 @@ FUNCTION = "_loadbay_row_hash"
 _MOST = 100
 
 
-def checksum(columns: Sequence[Column]) -> str:
+def row_hash(columns: Sequence[Column]) -> str:
     names, inner = [quote(column.name) for column in columns], "0"
     for start in range(0, len(names), _MOST):
         inner = f"{FUNCTION}({inner}, {', '.join(names[start : start + _MOST])})"
-    return f"sum({inner})"
+    return inner
 
 
-def row_hash(*values: object) -> int:
+def hashed(*values: object) -> int:
     """Return 32 bits, since a sum that leaves 64 is an error."""
     return int.from_bytes(blake2b(repr(values).encode(), digest_size=4).digest(), signed=True)

@@ -105,6 +105,10 @@ class Sqlite(Database):
             for name, type, required, default, key, hidden in found
         ]
 
+    def listed(self, tables: Sequence[TableName]) -> dict[TableName, bool]:
+        found = {name.lower() for (name,) in self.rows("SELECT name FROM sqlite_master")}
+        return {table: False for table in tables if _stored_name(table).lower() in found}
+
     def declared(self, table: TableName) -> Declared:
         place = (table.name, "temp") if table.schema == _TEMPORARY else (_stored_name(table), "main")
         found = self.rows("SELECT name, type FROM pragma_table_info($1, $2)", *place)

@@ -61,9 +61,9 @@ class SqliteSource(SessionSource):
         exact = f"WHEN 'real' THEN quote({expression}) WHEN 'blob' THEN '\\x' || lower(hex({expression}))"
         return f"CASE typeof({expression}) {exact} ELSE CAST({expression} AS text) END"
 
-    def checksum(self, columns: Sequence[Column]) -> str:
-        self.database.define(checksums.FUNCTION, checksums.row_hash)
-        return checksums.checksum(columns)
+    def row_hash(self, columns: Sequence[Column]) -> str:
+        self.database.define(checksums.FUNCTION, checksums.hashed)
+        return checksums.row_hash(columns)
 
     def literal(self, text: str, column: Column) -> str:
         if types.is_binary(column.type):

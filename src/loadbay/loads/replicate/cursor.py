@@ -66,12 +66,8 @@ def idle(source: Source, database: Database, tables: Sequence[tuple[Target, Stre
 
 def _emptied(database: Database, tables: Sequence[tuple[Target, Position]]) -> set[int]:
     """Return the places of the tables that have lost all their rows. It raises if one of them is missing."""
-    probes = [
-        f"SELECT * FROM (SELECT {at} FROM {database.name(target.table)} LIMIT 1) AS probe"
-        for at, (target, _) in enumerate(tables)
-    ]
-    filled = {at for (at,) in database.rows(" UNION ALL ".join(probes))} if probes else set()
-    return {at for at, (_, old) in enumerate(tables) if old.has_rows} - filled
+    filled = database.filled([target.table for target, _ in tables])
+    return {at for at, (target, old) in enumerate(tables) if old.has_rows and target.table not in filled}
 
 
 def _follower(source: Source, copy: TableCopy) -> Follower:

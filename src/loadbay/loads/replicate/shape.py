@@ -6,10 +6,9 @@ from dataclasses import replace
 
 from loadbay.connectors import source_package
 from loadbay.connectors.database import Database
-from loadbay.core.errors import DataError, DefinitionError
 from loadbay.core.names import TableName, quote
 from loadbay.core.patterns import matches
-from loadbay.core.types import TEXT, Column, common_type, is_exact_number
+from loadbay.core.types import TEXT, Column
 from loadbay.loads.replicate.copies import TableCopy, remembered
 from loadbay.writing.naming import column_names
 from loadbay.writing.target import Transaction
@@ -34,7 +33,7 @@ def evolve(transaction: Transaction, copy: TableCopy) -> list[Column]:
         # A type that someone chose for the target stands until the source's changes.
         is_retyped = old_types.get(column.name, types[column.name]) != types[column.name]
         if own.name in present and (is_retyped or (column.name in copy.hashed and column.name not in old_types)):
-            _widen(transaction, own, _new_column(database, copy, column))
+            transaction.widen(own, _new_column(database, copy, column))
     transaction.advance(remembered(copy, transaction.position))
     by_name = {column.name: column for column in transaction.columns}
     return [by_name[column.name] for column in wanted]
@@ -115,25 +114,3 @@ def _remove_hidden(transaction: Transaction, copy: TableCopy) -> None:
 def _new_column(database: Database, copy: TableCopy, column: Column) -> Column:
     source = source_package(database.context.environment.connection(copy.source_connection))
     return database.column_for(Column(column.name, TEXT) if column.name in copy.hashed else column, source)
-
-
-def _widen(transaction: Transaction, old: Column, new: Column) -> None:
-    """Give the column a type that holds both the old values and the new."""
-    database, table = transaction.database, transaction.table
-    if old.native == new.native and old.type == new.type:
-        length = old.length and new.length and max(old.length, new.length)
-        wider = Column(old.name, old.type, length=length, native=old.native)
-    elif new.is_any_number and is_exact_number(old.type):
-        wider = replace(new, name=old.name)
-    else:
-        wider = Column(old.name, TEXT if old.native or new.native else common_type(old.type, new.type))
-    if database.sql_type(wider) == database.sql_type(old) and old.second_digits is None:
-        return
-    change = f'"{old.name}" of {table} from {database.sql_type(old)} to {database.sql_type(wider)}'
-    try:
-        database.retype(table, old, wider)
-    except (DataError, DefinitionError) as error:
-        advice = "Drop what depends on the column, or change its type yourself."
-        raise DataError(f"The column must widen, {change}, and the database refuses: {error}. {advice}") from error
-    transaction.changes.append(f"Widened the column {change}.")
-    transaction.columns = database.columns(table)
