@@ -11,10 +11,10 @@ from loadbay.catalog.logs import LogLine
 from loadbay.catalog.rejects import KeptReject
 from loadbay.control.audience import Audience
 from loadbay.core.environment import DEFAULT_CONNECTION
-from loadbay.core.errors import DataError
+from loadbay.core.errors import DataError, DefinitionError
 from loadbay.core.secrets import redact
 from loadbay.core.steps import StepResult
-from loadbay.operations import check, history, logs, rejects, run, sql, status, stop
+from loadbay.operations import check, history, logs, rejects, run, sql, status, stop, workspaces
 from loadbay.operations.project import ProjectHandle
 
 if TYPE_CHECKING:
@@ -126,17 +126,27 @@ class Project:
 
         return undo(self._project, load, file)
 
-    def verify(self, load: str, *, repair: bool = False, select: Sequence[str] = ()) -> "Verification":
+    def verify(
+        self, load: str, *, repair: bool = False, select: Sequence[str] = (), workspace: Sequence[str] = ()
+    ) -> "Verification":
         """Tables that differ do not raise: see the result's `equal`."""
         from loadbay.operations.verify import verify
 
-        return verify(self._project, load, repair=repair, select=[select] if isinstance(select, str) else select)
+        return verify(self._project, load, repair=repair, select=run.several(select), workspaces=run.several(workspace))
 
-    def drop(self, load: str, *, data: bool = False) -> "Dropped":
+    def datasets(
+        self, load: str, *, workspace: Sequence[str] = (), offset: int = 0, limit: int | None = None
+    ) -> workspaces.DatasetStates:
+        """`offset` and `limit` count workspaces."""
+        return workspaces.datasets(self._project, load, workspaces=run.several(workspace), offset=offset, limit=limit)
+
+    def drop(self, load: str, *, data: bool = False, workspace: Sequence[str] | None = None) -> "Dropped":
         """Unlike the command, it does not ask first."""
         from loadbay.operations.drop import drop
 
-        return drop(self._project, load, data=data)
+        if workspace is not None and not workspace:
+            raise DefinitionError("No workspace is named. To drop the whole load, leave `workspace` out.")
+        return drop(self._project, load, data=data, workspaces=run.several(workspace or ()))
 
     def check(self, *, offline: bool = False, alerts: bool = False) -> check.Report:
         return check.check(self._project, offline=offline, alerts=alerts)

@@ -59,7 +59,7 @@ class Request:
 
     def repeated(self) -> str:
         kept = {"params": dict(self.options.params), "full": self.options.full, "select": self.select}
-        kept |= {"start": self.options.start, "end": self.options.end}
+        kept |= {"start": self.options.start, "end": self.options.end, "workspaces": self.options.workspaces}
         return json.dumps(kept | {"only": self.only}, sort_keys=True)
 
 
@@ -160,7 +160,9 @@ class Executions:
         [row] = self._database.rows(f"SELECT {_COLUMNS} FROM execution WHERE id = ?", id)
         kept = json.loads(row["options"])
         times = row["load_time"], row["effective_time"]
-        options = RunOptions(kept["full"], kept["params"], *times, kept["start"], kept["end"])
+        options = RunOptions(
+            kept["full"], kept["params"], *times, kept["start"], kept["end"], tuple(kept["workspaces"])
+        )
         said = row["description"], row["reference"], row["resumed_from"]
         return Request(options, tuple(kept["select"]), *said, tuple(kept["only"]))
 

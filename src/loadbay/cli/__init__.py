@@ -9,7 +9,18 @@ from typing import Annotated
 
 import typer
 
-from loadbay.cli import copying, deliveries, dropping, executing, monitoring, projects, running, scheduling, verifying
+from loadbay.cli import (
+    copying,
+    deliveries,
+    dropping,
+    executing,
+    monitoring,
+    projects,
+    running,
+    scheduling,
+    verifying,
+    workspaces,
+)
 from loadbay.cli.output import tell
 from loadbay.core.errors import CanceledError, DefinitionError, PlanActiveError, describe_error
 
@@ -38,6 +49,7 @@ for _command in (
     deliveries.files,
     deliveries.rejects,
     deliveries.undo,
+    workspaces.datasets,
     verifying.verify,
     dropping.drop,
     projects.check,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from loadbay.cli.options import Json, project_of
+from loadbay.cli.options import Json, Workspaces, project_of
 from loadbay.cli.output import say, say_json, tell
 from loadbay.core.errors import CanceledError, DefinitionError
 
@@ -13,15 +13,17 @@ from loadbay.core.errors import CanceledError, DefinitionError
 def drop(
     context: typer.Context,
     load: Annotated[str, typer.Argument(help="The load's name.")],
+    workspace: Workspaces = None,
     data: Annotated[bool, typer.Option("--data", help="Drop its tables too.")] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Retire a load: forget its positions and its ledger, and on request drop its tables.
+    """Retire a load or workspace: forget its positions and its ledger, and on request drop its tables.
 
     \b
-    Example:
+    Examples:
       loadbay drop erp_copy --data
+      loadbay drop tenants --workspace acme --data
     """
     from loadbay.operations.drop import drop
 
@@ -32,5 +34,5 @@ def drop(
         if not typer.confirm("Go on?", err=True):
             raise CanceledError("Nothing was dropped.")
 
-    dropped = drop(project_of(context), load, data=data, confirm=None if yes else confirm)
+    dropped = drop(project_of(context), load, data=data, workspaces=workspace or (), confirm=None if yes else confirm)
     say_json(dropped) if as_json else say(dropped.message)

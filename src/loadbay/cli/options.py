@@ -7,6 +7,7 @@ import typer
 if TYPE_CHECKING:
     from loadbay.operations.project import ProjectHandle
 
+Workspaces = Annotated[list[str] | None, typer.Option(metavar="ID", help="Only this workspace; repeat it for more.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Include debug messages and tracebacks.")]
 LogFormat = Annotated[

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from loadbay.cli.monitoring import say_execution
-from loadbay.cli.options import Json, LogFormat, Verbose, project_of
+from loadbay.cli.options import Json, LogFormat, Verbose, Workspaces, project_of
 from loadbay.cli.output import as_data, say, say_json, say_outline, say_table, tell
 from loadbay.core.errors import DefinitionError
 
@@ -24,6 +24,7 @@ def run(
     context: typer.Context,
     plan: Annotated[str | None, typer.Argument(help="A plan's or load's name. Without one, every load runs.")] = None,
     select: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Only these steps or loads.")] = None,
+    workspace: Workspaces = None,
     param: Annotated[list[str] | None, typer.Option(metavar="K=V", help="A parameter; repeat it for more.")] = None,
     effective_time: Annotated[
         str | None, typer.Option(metavar="TIME", help="The moment that the data stands for.  [default: now]")
@@ -48,6 +49,7 @@ def run(
     Examples:
       loadbay run
       loadbay run sales --dry-run
+      loadbay run tenants --workspace acme --full
       loadbay run nightly --select "models.*" --param region=EU --effective-time 2026-04-01
     """
     from loadbay.cli.console import console
@@ -55,7 +57,7 @@ def run(
 
     asked: dict[str, Any] = {"full": full, "threads": threads, "select": select or (), "params": _params(param or [])}
     asked |= {"effective_time": effective_time, "description": description, "reference": reference, "wait": wait}
-    asked |= {"start": start, "end": end}
+    asked |= {"start": start, "end": end, "workspace": workspace or ()}
     if dry_run:
         _dry_run(context, plan, asked, as_json)
         return

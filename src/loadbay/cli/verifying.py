@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from loadbay.cli.deliveries import LoadName
-from loadbay.cli.options import Json, project_of
+from loadbay.cli.options import Json, Workspaces, project_of
 from loadbay.cli.output import say, say_json, say_table
 
 if TYPE_CHECKING:
@@ -19,18 +19,20 @@ def verify(
     load: LoadName,
     repair: Annotated[bool, typer.Option("--repair", help="Mend the rows that differ.")] = False,
     select: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Only these tables or steps.")] = None,
+    workspace: Workspaces = None,
     as_json: Json = False,
 ) -> None:
-    """Compare a replicate load's tables with their source. Exits with 1 if they differ.
+    """Compare a replicate or distribute load's tables with their source. Exits with 1 if they differ.
 
     \b
     Examples:
       loadbay verify erp_copy
       loadbay verify erp_copy --select orders --repair
+      loadbay verify tenants --workspace acme
     """
     from loadbay.operations.verify import verify
 
-    found = verify(project_of(context), load, repair=repair, select=select or ())
+    found = verify(project_of(context), load, repair=repair, select=select or (), workspaces=workspace or ())
     if as_json:
         say_json(found)
     else:

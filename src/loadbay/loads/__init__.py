@@ -1,6 +1,6 @@
 """The kinds of load. Each is a package with a `KIND`, imported when first needed."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
@@ -9,8 +9,11 @@ from typing import Any, Protocol, runtime_checkable
 
 from loadbay.core.environment import Environment
 from loadbay.core.steps import RunOptions, StepContext, StepResult, StepSpec
-from loadbay.core.touches import Touches
+from loadbay.core.touches import Tables, Touches
 from loadbay.loads.verification.verdicts import Verdict
+
+# What each of the project's other loads writes.
+Others = Mapping[str, frozenset[Tables]]
 
 
 class Kind(Protocol):
@@ -71,12 +74,60 @@ class Verifiable(Protocol):
         """Give a verdict on each table that matches a pattern in `select`, or on all. One that fails stops no other."""
 
 
-@runtime_checkable
-class OwnsTables(Protocol):
-    """A kind whose tables `drop` may retire."""
+class Holding(Protocol):
+    """What a load keeps on one connection."""
 
-    def feed(self) -> str:
-        """Say what it calls its streams. A table with only others is not the load's."""
+    @property
+    def connection(self) -> str: ...
+
+    @property
+    def tables(self) -> Sequence[str]:
+        """Name the tables whose positions it forgets, and that go with `data`."""
+
+    @property
+    def extras(self) -> Sequence[str]:
+        """Say in words what goes in any case."""
+
+    def retire(self, context: StepContext, *, data: bool) -> None: ...
+
+
+@runtime_checkable
+class Retirable(Protocol):
+    """A kind that keeps something which `drop` may retire."""
+
+    def holdings(self, load: Any, environment: Environment, others: Others) -> Sequence[Holding]:
+        """Find it all, and refuse what one of the other loads writes too. Changes nothing."""
+
+
+@dataclass(frozen=True)
+class DatasetState:
+    workspace: str
+    client_id: str
+    dataset: str
+    table: str
+    is_loaded: bool = False
+    # The largest x__timestamp loaded.
+    lslts: str | None = None
+    custom_upload_state: str | None = None
+    # Why the workspace's database could not be asked.
+    error: str | None = None
+
+
+@runtime_checkable
+class HasWorkspaces(Protocol):
+    """A kind that fills many workspaces. No ids means all of them."""
+
+    def dataset_states(
+        self, load: Any, context: StepContext, ids: Sequence[str], page: slice
+    ) -> tuple[int, list[DatasetState]]:
+        """Return the number of workspaces, and the datasets of those on the page."""
+
+    def holdings_of(self, load: Any, environment: Environment, others: Others, ids: Sequence[str]) -> Sequence[Holding]:
+        """Find what these workspaces hold, whether or not they are still listed."""
+
+    def verify_workspaces(
+        self, name: str, load: Any, context: StepContext, ids: Sequence[str], *, select: Sequence[str], repair: bool
+    ) -> list[Verdict]: ...
 
 
 @cache

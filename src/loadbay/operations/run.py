@@ -1,5 +1,6 @@
 """Run a plan to its end in this process, resume it, or say what a run would do."""
 
+import json
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -15,6 +16,7 @@ from loadbay.control.plans import EVERY_LOAD, Plan
 from loadbay.control.runner import POLL_SECONDS, execute
 from loadbay.core.errors import CanceledError, DefinitionError, PlanActiveError, describe_error
 from loadbay.core.steps import StepSpec
+from loadbay.definitions.distribute import DistributeLoad
 from loadbay.definitions.plans import MAX_THREADS
 from loadbay.operations.history import DEFAULT_LIMIT, find_execution, find_of_plan
 from loadbay.operations.plans import plan_of
@@ -32,6 +34,7 @@ class Asked:
     threads: int | None = None
     params: Mapping[str, str] = field(default_factory=dict)
     select: str | Sequence[str] = ()
+    workspace: str | Sequence[str] = ()
     # Without a zone it is UTC, so that a date means the same on every machine.
     effective_time: datetime | str | None = None
     description: str | None = None
@@ -170,12 +173,34 @@ def _plan(project: ProjectHandle, name: str | None, asked: Asked) -> tuple[Defin
             f"{project.root} has no loads. Add one to loadbay.yaml (`loadbay init` writes a starter), "
             "or pick another project with -C."
         )
-    params = {**plan.options.params, **{key: str(value) for key, value in asked.params.items()}}
+    params = {**plan.options.params, **{key: _text(value) for key, value in asked.params.items()}}
     options = replace(plan.options, full=asked.full, params=params, effective_time=_moment(asked.effective_time))
     start, end = (None if bound is None else str(bound) for bound in (asked.start, asked.end))
-    options = replace(options, start=start, end=end)
-    select = (asked.select,) if isinstance(asked.select, str) else tuple(asked.select)
-    return defined, replace(plan, options=options, select=select, threads=_threads(asked.threads) or plan.threads)
+    options = replace(options, start=start, end=end, workspaces=several(asked.workspace))
+    threads = _threads(asked.threads) or plan.threads
+    plan = replace(plan, options=options, select=several(asked.select), threads=threads)
+    _refuse_unused(plan)
+    return defined, plan
+
+
+def several(given: str | Sequence[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(map(str, given))
+
+
+def _text(value: object) -> str:
+    return json.dumps(value, default=str) if isinstance(value, list | dict) else str(value)
+
+
+def _refuse_unused(plan: Plan) -> None:
+    """What no load would heed must not look as if it had been."""
+    distributions = [load for load in plan.loads.values() if isinstance(load, DistributeLoad)]
+    if plan.options.workspaces and not distributions:
+        raise DefinitionError("--workspace is for a load of kind distribute, and this run has none.")
+    # Any other kind, and any test, may use a parameter of any name in its SQL.
+    if plan.options.params and sum(not load.tests for load in distributions) == len(plan.loads):
+        from loadbay.loads.distribute.parameters import refuse_unused
+
+        refuse_unused(plan.options.params)
 
 
 def _threads(threads: int | None) -> int | None:

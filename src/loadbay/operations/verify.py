@@ -9,9 +9,17 @@ from loadbay.core.sessions import Sessions
 from loadbay.loads import Verifiable, kind_of
 from loadbay.loads.verification.verdicts import Verification
 from loadbay.operations.project import ProjectHandle
+from loadbay.operations.workspaces import distributing
 
 
-def verify(project: ProjectHandle, load: str, *, repair: bool = False, select: Sequence[str] = ()) -> Verification:
+def verify(
+    project: ProjectHandle,
+    load: str,
+    *,
+    repair: bool = False,
+    select: Sequence[str] = (),
+    workspaces: Sequence[str] = (),
+) -> Verification:
     with project.catalog() as catalog:
         defined = project.defined(catalog)
     definition = defined.load(load)
@@ -21,5 +29,9 @@ def verify(project: ProjectHandle, load: str, *, repair: bool = False, select: S
         )
     context = Audience().context(load, defined.environment)
     with closing(Sessions()) as context.sessions:
-        tables = kind.verify(load, definition, context, select=select, repair=repair)
+        if workspaces:
+            verify_workspaces = distributing(defined, load).verify_workspaces
+            tables = verify_workspaces(load, definition, context, workspaces, select=select, repair=repair)
+        else:
+            tables = kind.verify(load, definition, context, select=select, repair=repair)
     return Verification(load, all(table.status in ("equal", "repaired") for table in tables), tables)

@@ -98,9 +98,9 @@ def forget(database: Database, table: TableName) -> None:
         database.execute(f"DELETE FROM {database.name(own)} WHERE substr({id}, 1, {len(start)}) = $1", start)
 
 
-def mark_retired(database: Database, table: TableName, feed: str) -> None:
+def mark_retired(database: Database, table: TableName, noted: dict[str, Any]) -> None:
     """Note who filled a table that was just forgotten, so that it can still be found and dropped."""
-    swap(database, Stream(f"{database.identity(table)} < {RETIRED}"), {"feed": feed}, {})
+    swap(database, Stream(f"{database.identity(table)} < {RETIRED}"), noted, {})
 
 
 def swap(database: Database, seen: Stream, position: dict[str, Any], receipt: dict[str, Any]) -> None:

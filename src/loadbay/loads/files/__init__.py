@@ -1,7 +1,7 @@
 """`kind: files`: loads what arrives in a drop folder, each file once."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from loadbay.core.errors import LoadbayError
 from loadbay.core.steps import RunOptions, StepContext, StepResult, StepSpec
 from loadbay.core.touches import Tables, Touches
 from loadbay.definitions.files import FilesLoad
-from loadbay.loads import Waiting
+from loadbay.loads import Holding, Others, Waiting
 from loadbay.loads.files.folder import CLAIMED, DropFolder
 from loadbay.loads.files.settings import settings_of, target_uri
 
@@ -28,10 +28,11 @@ class Files:
         # The sources that a scheduler looks at, with the stamps of the local files that it found complete.
         self._scheduled: dict[tuple[Path, str], frozenset[str]] = {}
 
-    def feed(self) -> str:
+    def holdings(self, load: FilesLoad, environment: Environment, others: Others) -> Sequence[Holding]:
         from loadbay.loads.files.ledger import FEED
+        from loadbay.loads.holdings import tables_of
 
-        return FEED
+        return tables_of(load, self.touches(load, environment).writes, FEED, environment, others)
 
     def touches(self, load: FilesLoad, environment: Environment) -> Touches:
         table, connection = target_uri(load, environment)

@@ -12,6 +12,7 @@ from loadbay.core.steps import RunOptions, StepContext, StepResult, StepSpec
 from loadbay.core.touches import Tables, Touches
 from loadbay.core.uris import parse_data_uri
 from loadbay.definitions.replicate import ReplicateLoad
+from loadbay.loads import Holding, Others
 from loadbay.loads.verification.verdicts import Verdict
 
 if TYPE_CHECKING:
@@ -63,10 +64,11 @@ class Replicate:
             return StepResult(is_idle=True)
         return replicate(copy, spec.options, context)
 
-    def feed(self) -> str:
+    def holdings(self, load: ReplicateLoad, environment: Environment, others: Others) -> Sequence[Holding]:
+        from loadbay.loads.holdings import tables_of
         from loadbay.loads.replicate.copies import FEED
 
-        return FEED
+        return tables_of(load, self.touches(load, environment).writes, FEED, environment, others)
 
     def verify(
         self, name: str, load: ReplicateLoad, context: StepContext, *, select: Sequence[str], repair: bool

@@ -1,5 +1,6 @@
 """`kind: transform`: SELECT files become tables and views, in the order in which they read each other."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -9,14 +10,16 @@ from loadbay.core.errors import LoadbayError
 from loadbay.core.steps import RunOptions, StepContext, StepResult, StepSpec
 from loadbay.core.touches import Touches
 from loadbay.definitions.transform import TransformLoad
+from loadbay.loads import Holding, Others
 from loadbay.loads.transform.models import Model, Models
 
 
 class Transform:
-    def feed(self) -> str:
+    def holdings(self, load: TransformLoad, environment: Environment, others: Others) -> Sequence[Holding]:
+        from loadbay.loads.holdings import tables_of
         from loadbay.loads.transform.views import FEED
 
-        return FEED
+        return tables_of(load, self.touches(load, environment).writes, FEED, environment, others)
 
     def touches(self, load: TransformLoad, environment: Environment) -> Touches:
         return Models(load, environment).touches()
