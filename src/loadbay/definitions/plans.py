@@ -1,8 +1,9 @@
 """A plan: which loads run together, and how."""
 
+import json
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -46,7 +47,15 @@ class Override(Record):
     on_error: OnError | None = None
 
 
+def _datasets_as_text(params: object) -> object:
+    """YAML can write as a list what a request has to pack into a string."""
+    if isinstance(params, dict) and isinstance(listed := params.get("GDC_DATALOAD_DATASETS"), list):
+        return params | {"GDC_DATALOAD_DATASETS": json.dumps(listed, ensure_ascii=False)}
+    return params
+
+
 Filters = Annotated[list[Filter], BeforeValidator(as_list)]
+Params = Annotated[dict[str, str], BeforeValidator(_datasets_as_text, dict[str, str | list[Any]])]
 
 
 class PlanDefinition(Record):
@@ -55,7 +64,7 @@ class PlanDefinition(Record):
     # By a load's name or a glob. A later one wins.
     overrides: dict[str, Override] = Field(default_factory=dict)
     threads: Annotated[int, Field(ge=1, le=MAX_THREADS)] | None = None
-    params: dict[str, str] = Field(default_factory=dict)
+    params: Params = Field(default_factory=dict)
     schedule: Schedule | None = None
 
     @model_validator(mode="after")

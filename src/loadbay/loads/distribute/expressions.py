@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from loadbay.loads.distribute.translation import Translator
 
 MAX_CUSTOM_COLUMNS = 500
+_PREFIXES = "a__, l__, f__, d__, r__ or cp__"
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,7 @@ def custom_columns(text: str, table: SourceTable, source: Source) -> tuple[Custo
             count, name = len(problems), node.alias
             term = translator.term(node.this if node.key == "alias" else node)
             if not PREFIX.match(name) or PREFIX.fullmatch(name) or name[0] in "xX":
-                problems.append(f"Column {number} needs a name that starts with a__, l__, f__, d__, r__ or cp__.")
-                problems[-1] += " Write it as price AS f__price."
+                problems.append(f"Column {number} needs a name that starts with {_PREFIXES}, as in price AS f__price.")
             elif name.lower() in taken:
                 problems.append(f"There already is a column {shown(name)}. Choose another name.")
             elif renamed := own.get(term.sql):

@@ -4,7 +4,7 @@ import logging
 from typing import TYPE_CHECKING
 
 from loadbay.connectors.source import Source
-from loadbay.core.errors import DataError, DefinitionError
+from loadbay.core.errors import DataError, DefinitionError, UnavailableError
 from loadbay.core.types import TEXT, Column
 from loadbay.loads.distribute.entries import MAX_SQL_CHARACTERS
 from loadbay.loads.distribute.parameters import GROUPS_QUERY
@@ -29,6 +29,8 @@ def rows_of(sql: str, source: Source) -> list[tuple[str, str | None, int | None]
         return [(client, group, _priority(priority)) for client, group, priority in rows if client is not None]
     except (DefinitionError, DataError) as error:
         raise DefinitionError(f"{GROUPS_QUERY}: {error}") from None
+    except UnavailableError as error:
+        raise UnavailableError(f"{GROUPS_QUERY}: {error}") from None
 
 
 def _checked(sql: str, dialect: str) -> "exp.Query":

@@ -31,7 +31,9 @@ _CASTS = {
     **dict.fromkeys(("TINYINT", "SMALLINT", "INT", "BIGINT"), WHOLE),
     **dict.fromkeys(("FLOAT", "DOUBLE"), DOUBLE),
     **dict.fromkeys(("TIMESTAMP", "DATETIME"), TIMESTAMP),
-    **{"BOOLEAN": BOOLEAN, "DATE": pa.date32(), "TIMESTAMPTZ": TIMESTAMPTZ},
+    "BOOLEAN": BOOLEAN,
+    "DATE": pa.date32(),
+    "TIMESTAMPTZ": TIMESTAMPTZ,
 }
 # Vertica's, for a NUMERIC without sizes.
 _ANY_DECIMAL = (37, 15)

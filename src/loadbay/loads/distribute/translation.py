@@ -22,10 +22,16 @@ PREFIX = re.compile(r"(cp|[alfdrx])__", re.IGNORECASE)
 FUNCTIONS: dict[str, tuple[int, int, pa.DataType | None]] = {
     **dict.fromkeys(("LOWER", "UPPER", "TRIM", "LTRIM", "RTRIM"), (1, 1, TEXT)),
     **dict.fromkeys(("SUBSTR", "SUBSTRING"), (2, 3, TEXT)),
-    **{"REPLACE": (3, 3, TEXT), "CONCAT": (2, 20, TEXT), "LENGTH": (1, 1, WHOLE), "MAPLOOKUP": (2, 2, TEXT)},
-    **{"COALESCE": (2, 100, None), "NULLIF": (2, 2, None), "ABS": (1, 1, None), "ROUND": (1, 2, None)},
+    "REPLACE": (3, 3, TEXT),
+    "CONCAT": (2, 20, TEXT),
+    "LENGTH": (1, 1, WHOLE),
+    "MAPLOOKUP": (2, 2, TEXT),
+    "COALESCE": (2, 100, None),
+    "NULLIF": (2, 2, None),
+    "ABS": (1, 1, None),
+    "ROUND": (1, 2, None),
 }
-_COMPARISONS = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
+_COMPARISONS = {"eq": "=", "neq": "<>", "lt": "<", "lte": "<=", "gt": ">", "gte": ">="}
 _ARITHMETIC = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Mod: "%"}
 # The parts of a node that are written. Any other, such as BETWEEN's SYMMETRIC, would be lost without a word.
 _PARTS = {"this", "expression", "expressions", "low", "high", "to", "ifs", "default", "is_string", "negate", "safe"}
@@ -73,8 +79,8 @@ class Translator:
                 sql = f"({f' {node.key.upper()} '.join(parts)})"
             case exp.Not():
                 sql = f"(NOT {left()})"
-            case _ if type(node) in _COMPARISONS:
-                sql = f"({left()} {_COMPARISONS[type(node)]} {right(node.expression)})"
+            case _ if node.key in _COMPARISONS:
+                sql = f"({left()} {_COMPARISONS[node.key]} {right(node.expression)})"
             case exp.NullSafeEQ() | exp.NullSafeNEQ():
                 sql = dialects.spell(self._dialect, "IS NOT DISTINCT FROM", left(), right(node.expression))
             case exp.Is(expression=exp.Null() | exp.Boolean()):
@@ -139,7 +145,9 @@ class Translator:
         type = terms.calculated(operator, left, right)
         if type == WHOLE and self._dialect != "mysql":  # Narrower ones would overflow. MySQL has only bigints.
             left = self._cast(left, WHOLE)
-        return Term(f"({left.sql} {operator} {right.sql})", type)
+        result = Term(f"({left.sql} {operator} {right.sql})", type)
+        # SQLite reckons in doubles, which would leave digits beyond the scale.
+        return self._cast(result, type) if self._dialect == "sqlite" and type and pa.types.is_decimal(type) else result
 
     def _joined(self, parts: list[Term]) -> Term:
         sql = parts[0].sql
