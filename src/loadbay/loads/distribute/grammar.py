@@ -1,17 +1,19 @@
 """The SQL of `condition` and `customColumns` as a tree. It has one grammar, whatever the source."""
 
-from itertools import accumulate
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from sqlglot import ParseError, Parser, TokenError, Tokenizer, TokenType, exp
+from sqlglot.tokens import Token
 
 from loadbay.core.errors import DefinitionError
 from loadbay.loads.distribute.values import shown
 
 MAX_PARENTHESES, MAX_DEPTH = 20, 60
 TOO_DEEP = f"It is nested too deeply. The limits are {MAX_PARENTHESES} parentheses and {MAX_DEPTH} operations."
-_NESTING = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
-# The parser would take seconds over some of these, drop others, and call the rest a mistake of syntax.
+# The parser reads date(…) and its like twice, as a type and as a call, so each level doubles its time.
+_MAX_TYPE_CALLS = 4
+# Told by name, where the parser would see only a mistake of syntax or drop them.
 _REFUSED = {
     TokenType.SEMICOLON: "A semicolon",
     TokenType.SELECT: "A subquery",
@@ -43,8 +45,7 @@ def parse(text: str) -> list[exp.Expr]:
     for token in tokens:
         if token.token_type in _REFUSED:
             raise DefinitionError(f"{_REFUSED[token.token_type]} is not allowed (character {token.start + 1}).")
-    if max(accumulate(_NESTING.get(token.token_type, 0) for token in tokens)) > MAX_PARENTHESES:
-        raise DefinitionError(TOO_DEEP)
+    check_nesting(tokens)
     try:
         [whole] = _Parser()._parse(lambda parser: exp.Tuple(expressions=parser.listed()), tokens, text)  # type: ignore[attr-defined]
     except ParseError as error:
@@ -56,3 +57,16 @@ def parse(text: str) -> list[exp.Expr]:
     except RecursionError:
         raise DefinitionError(TOO_DEEP) from None
     return list(whole.expressions) if whole else []
+
+
+def check_nesting(tokens: Sequence[Token]) -> None:
+    follows_type: list[bool] = []
+    for before, token in zip([None, *tokens], tokens, strict=False):
+        if token.token_type == TokenType.R_PAREN:
+            del follows_type[-1:]
+        elif token.token_type == TokenType.L_PAREN:
+            follows_type.append(before is not None and before.token_type in Parser.TYPE_TOKENS)
+            if len(follows_type) > MAX_PARENTHESES:
+                raise DefinitionError(TOO_DEEP)
+            if sum(follows_type) > _MAX_TYPE_CALLS:
+                raise DefinitionError(f"It nests more than {_MAX_TYPE_CALLS} functions that are named like types.")

@@ -37,11 +37,14 @@ def _checked(sql: str, dialect: str) -> "exp.Query":
     import sqlglot
     from sqlglot import exp
 
+    from loadbay.loads.distribute.grammar import check_nesting
+
     # It warns of statements that it only passes through, which are refused here.
     logging.getLogger("sqlglot").setLevel(logging.ERROR)
     if len(sql) > MAX_SQL_CHARACTERS:
         raise DefinitionError(f"It has {len(sql):,} characters, and the limit is {MAX_SQL_CHARACTERS:,}.")
     try:
+        check_nesting(sqlglot.tokenize(sql, read=dialect or None))
         trees = [tree for tree in sqlglot.parse(sql, read=dialect or None) if tree and tree.key != "semicolon"]
     except sqlglot.ParseError as error:
         place = shown(error.errors[0]["highlight"] if error.errors else sql)

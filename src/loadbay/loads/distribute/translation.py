@@ -80,6 +80,8 @@ class Translator:
             case exp.Not():
                 sql = f"(NOT {left()})"
             case _ if node.key in _COMPARISONS:
+                if isinstance(node.expression, exp.Is | exp.Not):
+                    raise DefinitionError(f"Databases read {shown(node.sql())} in different ways. Add parentheses.")
                 sql = f"({left()} {_COMPARISONS[node.key]} {right(node.expression)})"
             case exp.NullSafeEQ() | exp.NullSafeNEQ():
                 sql = dialects.spell(self._dialect, "IS NOT DISTINCT FROM", left(), right(node.expression))
@@ -127,7 +129,7 @@ class Translator:
         if column := self._columns.get(name) or (len(alike) == 1 and self._columns[alike[0]]):
             is_any_number = (column.native or "").lower().startswith(("numeric", "decimal", "hugeint"))
             return Term(self._source.quote(column.name), None if is_any_number else column.type)
-        if may_be_word and not (identifier.quoted or alike or PREFIX.match(name)):
+        if may_be_word and name.isidentifier() and not (identifier.quoted or alike or PREFIX.match(name)):
             return self._text(name)
         advice = " Text goes in 'single quotes'." if may_be_word and identifier.quoted else ""
         advice = advice or nearest(name, list(self._columns))
