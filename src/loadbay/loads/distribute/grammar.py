@@ -49,13 +49,13 @@ def parse(text: str) -> list[exp.Expr]:
     try:
         [whole] = _Parser()._parse(lambda parser: exp.Tuple(expressions=parser.listed()), tokens, text)  # type: ignore[attr-defined]
     except ParseError as error:
+        if isinstance(error.__cause__, RecursionError):
+            raise DefinitionError(TOO_DEEP) from None
         place = error.errors[0] if error.errors else {"line": 1, "highlight": text}
         raise DefinitionError(
             f"The SQL cannot be read at {shown(place['highlight'])}, on its line {place['line']}. "
             "Look for a mistake there or just before. Text goes in 'single quotes'."
         ) from None
-    except RecursionError:
-        raise DefinitionError(TOO_DEEP) from None
     return list(whole.expressions) if whole else []
 
 

@@ -80,8 +80,6 @@ class Translator:
             case exp.Not():
                 sql = f"(NOT {left()})"
             case _ if node.key in _COMPARISONS:
-                if isinstance(node.expression, exp.Is | exp.Not):
-                    raise DefinitionError(f"Databases read {shown(node.sql())} in different ways. Add parentheses.")
                 sql = f"({left()} {_COMPARISONS[node.key]} {right(node.expression)})"
             case exp.NullSafeEQ() | exp.NullSafeNEQ():
                 sql = dialects.spell(self._dialect, "IS NOT DISTINCT FROM", left(), right(node.expression))
