@@ -65,7 +65,9 @@ class DuckDB(Database):
         path = database_file(connection, context.environment.root)
         self._file = shared_file(path) if create or path.exists() else None
         self._session = self._file.join(connection, context, read_only) if self._file else duckdb.connect()
-        self._has_zone = False
+        self._has_zone = self._is_writing = False
+        # Listing them reads the whole catalog, so a transaction does it once.
+        self._foreign_keys: list[tuple[Any, ...]] | None = None
         # For files that users' SQL reads.
         root = str(context.environment.root.absolute()).replace("'", "''")
         self.rows(f"SET SESSION file_search_path = '{root}'")
@@ -209,14 +211,25 @@ class DuckDB(Database):
         return {"uuid": "uuid", "json": "JSON", "jsonb": "JSON"}.get(native.lower())
 
     def referenced_key(self, table: TableName) -> list[str]:
-        keys = self.rows(
-            "SELECT referenced_column_names FROM duckdb_constraints() WHERE constraint_type = 'FOREIGN KEY' "
-            "AND database_name = $1 AND lower(schema_name) = lower($2) AND lower(referenced_table) = lower($3)",
-            self._catalog,
-            table.schema,
-            table.name,
-        )
-        return list(keys[0][0]) if keys else []
+        keys = self._foreign_keys
+        if keys is None:
+            keys = self.rows(
+                "SELECT schema_name, referenced_table, referenced_column_names FROM duckdb_constraints() "
+                "WHERE constraint_type = 'FOREIGN KEY' AND database_name = $1",
+                self._catalog,
+            )
+            self._foreign_keys = keys if self._is_writing else None
+        wanted = (table.schema or "").lower(), table.name.lower()
+        return next((list(key) for schema, name, key in keys if (schema.lower(), name.lower()) == wanted), [])
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self._is_writing = True
+        try:
+            with super().transaction():
+                yield
+        finally:
+            self._is_writing, self._foreign_keys = False, None
 
     def create_schema(self, name: str) -> None:
         self.execute(f"CREATE SCHEMA IF NOT EXISTS {quote(self._catalog)}.{quote(name)}")

@@ -11,12 +11,10 @@ from typing import Any
 from loadbay.connectors.source import Source, SourceTable
 from loadbay.core.errors import DataError
 from loadbay.core.types import TEXT, TIMESTAMP, Column
-from loadbay.loads.cursors.positions import NOTHING, Position, Tally, is_released, looks_refilled, moved
+from loadbay.loads.cursors.positions import NOTHING, Position, Tally, is_held_wide, is_released, looks_refilled, moved
 from loadbay.loads.cursors.rulers import NONE, Ruler, either, source_ruler
 from loadbay.loads.cursors.scales import Value, scale_of
 
-# A held window with this many rows is worth a write to the target that only narrows it.
-_WIDE_WINDOW = 10_000
 # A table of this many bytes is worth waiting so many seconds for open transactions before its first read.
 _LARGE, _PATIENCE = 32 << 20, 2.0
 # No time zone is so far ahead.
@@ -185,5 +183,4 @@ def idle_among(source: Source, tables: Sequence[tuple[Follower, Position]]) -> l
 
 
 def _can_narrow(source: Source, old: Position) -> bool:
-    is_held = old.window.rows > _WIDE_WINDOW and old.awaited is not None and old.next_floor != old.floor
-    return is_held and is_released(old, source.horizon())
+    return is_held_wide(old) and is_released(old, source.horizon())

@@ -5,13 +5,15 @@ late commits and ties may still appear. All else is outside: rows that are new, 
 in the future. The position holds a tally of the last two, so it has the same size whatever they contain.
 """
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from loadbay.connectors.source import Horizon
 from loadbay.loads.cursors.scales import Scale, Value
 
 _VALUES = ("floor", "top", "next_floor", "first")
+# A held window with this many rows is worth a write to the target that only narrows it.
+_WIDE_WINDOW = 10_000
 
 
 class Tally(NamedTuple):
@@ -45,7 +47,7 @@ class Position:
         return bool(self.window.rows or self.outside.rows or self.oldest.rows)
 
     def stored(self, scale: Scale) -> dict[str, Any]:
-        facts = asdict(self)
+        facts = vars(self)
         return facts | {name: scale.spell(facts[name]) for name in _VALUES if facts[name] is not None}
 
     @classmethod
@@ -57,13 +59,13 @@ class Position:
 
 def moved(old: Position, top: Value | None, horizon: Horizon | None, scale: Scale) -> Position:
     """Return the bounds after a read that saw this top and these transactions. None of them ever goes back."""
-    top = _highest(old.top, top)
+    top = highest(old.top, top)
     wanted = None if top is None else scale.behind(top)
     if horizon is None or horizon.oldest >= horizon.next:
-        return replace(old, top=top, floor=_highest(old.floor, wanted), next_floor=None, awaited=None)
+        return replace(old, top=top, floor=highest(old.floor, wanted), next_floor=None, awaited=None)
     if old.awaited is not None and horizon.oldest < old.awaited <= horizon.next:
         return replace(old, top=top)
-    floor = _highest(old.floor, old.next_floor) if is_released(old, horizon) else old.floor
+    floor = highest(old.floor, old.next_floor) if is_released(old, horizon) else old.floor
     return replace(old, top=top, floor=floor, next_floor=wanted, awaited=horizon.next)
 
 
@@ -71,20 +73,29 @@ def is_released(position: Position, horizon: Horizon | None) -> bool:
     return horizon is not None and position.awaited is not None and horizon.oldest >= position.awaited
 
 
-def looks_refilled(old: Position, first: Value, oldest: Tally, highest: Value | None) -> bool:
+def can_narrow(position: Position, horizon: Horizon | None) -> bool:
+    return is_held_wide(position) and is_released(position, horizon)
+
+
+def is_held_wide(position: Position) -> bool:
+    is_held = position.awaited is not None and position.next_floor != position.floor
+    return is_held and position.window.rows > _WIDE_WINDOW
+
+
+def looks_refilled(old: Position, first: Value, oldest: Tally, last: Value | None) -> bool:
     """Whether a table whose window has changed also starts or ends in a way that writing to it does not explain."""
     if old.top is None:
         return False
-    if highest is None or (old.floor is not None and highest < old.floor):
+    if last is None or (old.floor is not None and last < old.floor):
         return old.window.rows > 0
     if (first, oldest) == (old.first, old.oldest):
         return False
-    if highest < old.top:
+    if last < old.top:
         return True
     # Purges and updates only take rows from the start.
     is_settled = old.floor is not None and old.first is not None and first < old.floor
     return is_settled and bool(first < old.first or (first == old.first and oldest.rows >= old.oldest.rows))
 
 
-def _highest(*values: Value | None) -> Value | None:
+def highest(*values: Value | None) -> Value | None:
     return max((value for value in values if value is not None), default=None)

@@ -53,6 +53,12 @@ class Scale:
         span = self.lookback if isinstance(value, datetime) else timedelta(days=-(-self.lookback // timedelta(days=1)))
         return value - span if value - self.earliest > span else None
 
+    def above(self, value: Value | None) -> Value | None:
+        """Return the next value. None stays None."""
+        if value is None or isinstance(value, int):
+            return None if value is None else value + 1
+        return value + (timedelta(microseconds=1) if isinstance(value, datetime) else timedelta(days=1))
+
     def bound(self, text: str, option: str) -> Value:
         """Read what a user gave for a backfill."""
         try:

@@ -1,11 +1,14 @@
 """What a workspace remembers of a dataset. It is committed with the rows, in the workspace's own database.
 
-workspace, dataset    whose it is
+workspace, client_id, dataset, is_routed
+                      whose it is
 lslts                 the largest x__timestamp loaded, as text, or None
 custom_state          the custom upload state, or None
 rules                 changes when the rows that were loaded so far no longer count
 types                 the stage's type of each field
 cursor, side          how far the dataset's table and its delete side table have been read
+compared              the fields by which rows without a key are recognised
+reach                 the highest stamp that a window or an unrestricted load has written
 has_rows              whether the table held any after the commit
 run                   the chain of resumes that made the commit
 """
@@ -18,6 +21,8 @@ from loadbay.writing.bookkeeping import Stream
 from loadbay.writing.target import Target, streams_of
 
 FEED = "distribution"
+# The column by which the rows of a dataset without a key are told from equal ones of another time.
+STAMP = "_loadbay_timestamp"
 
 
 def streams(database: Database, tables: Sequence[TableName]) -> list[Stream]:

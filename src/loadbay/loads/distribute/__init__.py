@@ -1,0 +1,57 @@
+"""`kind: distribute`: one output stage feeds many workspaces, a chunk of them in each step."""
+
+from typing import Any
+
+from loadbay.core.environment import Environment
+from loadbay.core.steps import RunOptions, StepContext, StepResult, StepSpec
+from loadbay.core.touches import Touches
+from loadbay.definitions.distribute import DistributeLoad
+
+
+class Distribute:
+    def touches(self, load: DistributeLoad, environment: Environment) -> Touches:
+        from loadbay.loads.distribute.lineage import touches
+
+        return touches(load, environment)
+
+    def steps(self, name: str, load: DistributeLoad, options: RunOptions, environment: Environment) -> list[StepSpec]:
+        from loadbay.loads.distribute.expansion import chunks_of
+        from loadbay.loads.distribute.parameters import request_of
+
+        chunks, definition = chunks_of(load, request_of(options), environment), load.plain()
+        return [
+            StepSpec(
+                name if len(chunks) == 1 else f"{name}.{chunk.name}",
+                name,
+                load.kind,
+                definition,
+                options,
+                detail={"chunk": chunk},
+                priority=chunk.workspaces[0].priority,
+                connections=tuple(dict.fromkeys([chunk.source, *(each.connection for each in chunk.workspaces)])),
+            )
+            for chunk in chunks
+        ]
+
+    def run(self, spec: StepSpec, context: StepContext) -> StepResult:
+        chunk = spec.detail["chunk"]
+        if not (chunk.jobs or chunk.broken):
+            return StepResult(is_idle=True)
+        from loadbay.loads.distribute.loading import load_chunk
+
+        # A resume has the load time of the execution that it continues.
+        started = spec.options.load_time
+        return load_chunk(chunk, str(started.timestamp()) if started else context.attempt_id, context)
+
+    def explain(self, spec: StepSpec, environment: Environment) -> dict[str, Any]:
+        from loadbay.loads.distribute.explaining import explained
+
+        return explained(spec.detail["chunk"])
+
+    def check(self, load: DistributeLoad, environment: Environment, *, offline: bool) -> list[str]:
+        from loadbay.loads.distribute.explaining import problems
+
+        return problems(load, environment, offline=offline)
+
+
+KIND = Distribute()
