@@ -181,7 +181,8 @@ def test_only_the_listed_parts_of_sql_pass(stage, text, message):
     [
         ("'b' AS x__client_id", "needs a name"),
         ("f__n", "needs a name"),
-        ("1 AS cp__ID", "already is a column"),
+        ("1 AS cp__other", "needs a name"),
+        ("1 AS f__N", "already is a column"),
         ("1 AS f__a, 2 AS f__a", "already is a column"),
         ("*", "not allowed"),
         ("NULL AS a__b, d__date + 1 AS d__b", "cannot be told.*\n.*cannot be told"),

@@ -1,5 +1,6 @@
 """A dataset's `condition` and `customColumns`, as SQL that is safe to put in the query that fetches its rows."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,7 +17,9 @@ if TYPE_CHECKING:
     from loadbay.loads.distribute.translation import Translator
 
 MAX_CUSTOM_COLUMNS = 500
-_PREFIXES = "a__, l__, f__, d__, r__ or cp__"
+# Neither cp__ nor x__: a run cannot change a dataset's key, or where its rows go.
+_CUSTOM_NAME = re.compile(r"[alfdr]__.+", re.IGNORECASE)
+_PREFIXES = "a__, l__, f__, d__ or r__"
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,6 @@ def condition(text: str, table: SourceTable, source: Source) -> str:
 
 def custom_columns(text: str, table: SourceTable, source: Source) -> tuple[CustomColumn, ...]:
     from loadbay.loads.distribute.grammar import parse
-    from loadbay.loads.distribute.translation import PREFIX
 
     with _translating("customColumns", table, source) as translator:
         nodes, problems = parse(text), translator.problems
@@ -56,7 +58,7 @@ def custom_columns(text: str, table: SourceTable, source: Source) -> tuple[Custo
         for number, node in enumerate(nodes, 1):
             count, name = len(problems), node.alias
             term = translator.term(node.this if node.key == "alias" else node)
-            if not PREFIX.match(name) or PREFIX.fullmatch(name) or name[0] in "xX":
+            if not _CUSTOM_NAME.fullmatch(name):
                 problems.append(f"Column {number} needs a name that starts with {_PREFIXES}, as in price AS f__price.")
             elif name.lower() in taken:
                 problems.append(f"There already is a column {shown(name)}. Choose another name.")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from sqlglot import ParseError, Parser, TokenError, Tokenizer, TokenType, exp
-from sqlglot.tokens import Token
+from sqlglot.tokenizer_core import Token
 
 from loadbay.core.errors import DefinitionError
 from loadbay.loads.distribute.values import shown

@@ -17,7 +17,7 @@ from loadbay.loads.distribute.grammar import MAX_DEPTH, TOO_DEEP
 from loadbay.loads.distribute.terms import BOOLEAN, DOUBLE, WHOLE, Term
 from loadbay.loads.distribute.values import nearest, shown
 
-PREFIX = re.compile(r"(cp|[alfdrx])__", re.IGNORECASE)
+_PREFIX = re.compile(r"(cp|[alfdrx])__", re.IGNORECASE)
 # The fewest and the most arguments, and the result's type. None is that of the arguments.
 FUNCTIONS: dict[str, tuple[int, int, pa.DataType | None]] = {
     **dict.fromkeys(("LOWER", "UPPER", "TRIM", "LTRIM", "RTRIM"), (1, 1, TEXT)),
@@ -127,7 +127,7 @@ class Translator:
         if column := self._columns.get(name) or (len(alike) == 1 and self._columns[alike[0]]):
             is_any_number = (column.native or "").lower().startswith(("numeric", "decimal", "hugeint"))
             return Term(self._source.quote(column.name), None if is_any_number else column.type)
-        if may_be_word and name.isidentifier() and not (identifier.quoted or alike or PREFIX.match(name)):
+        if may_be_word and name.isidentifier() and not (identifier.quoted or alike or _PREFIX.match(name)):
             return self._text(name)
         advice = " Text goes in 'single quotes'." if may_be_word and identifier.quoted else ""
         advice = advice or nearest(name, list(self._columns))
