@@ -62,7 +62,7 @@ def generate(folder: Path, rows: int, files: int = 1, note_bytes: int = 0) -> Da
                     source = f"numbered({low}, {min(low + piece_rows, end)})"
                     connection.sql(f"from {source}").write_csv(str(piece), header=False)
                     file.write(piece.read_bytes())
-                    total += connection.execute(_checksum_sql("duckdb", source)).fetchall()[0][1]
+                    total += connection.execute(checksum_sql("duckdb", source)).fetchall()[0][1]
     piece.unlink()
     return Dataset(paths, (rows * files, total))
 
@@ -74,10 +74,10 @@ def verify(dataset: Dataset, url: str, table: str, loader: str) -> None:
 
 
 def checksum(url: str, table: str) -> tuple[int, int]:
-    return query(url, _checksum_sql(url.partition(":")[0], table))[0]
+    return query(url, checksum_sql(url.partition(":")[0], table))[0]
 
 
-def _checksum_sql(dialect: str, table: str) -> str:
+def checksum_sql(dialect: str, table: str) -> str:
     digits = f"substr(md5({ROW_TEXT}), 1, 8)"
     number = f"('0x' || {digits})::bigint" if dialect == "duckdb" else f"('x' || {digits})::bit(32)::bigint"
     return f"select count(*), sum({number}) from {table}"

@@ -16,10 +16,9 @@ from loadbay.definitions.distribute import VARIABLE, DistributeLoad
 from loadbay.loads import Others
 from loadbay.loads.distribute.positions import FEED
 from loadbay.loads.distribute.states import open_stage
-from loadbay.loads.distribute.workspaces import listed, workspace_at
+from loadbay.loads.distribute.workspaces import FILES, listed, workspace_at
 from loadbay.loads.holdings import Group, HeldTables, fed_by, sharing_check
 
-_FILES = ("duckdb", "sqlite")
 _ANY_ID = "\x01"
 
 
@@ -96,7 +95,7 @@ class _Search:
 def _listed_connections(
     load: DistributeLoad, environment: Environment, ids: Collection[str], varying: Sequence[str]
 ) -> list[str]:
-    if load.workspaces.query and not all(_scheme(each, environment) in _FILES for each in varying):
+    if load.workspaces.query and not all(_scheme(each, environment) in FILES for each in varying):
         with open_stage(load, StepContext(environment)) as source:
             workspaces = listed(load, source, environment)
     else:
@@ -105,7 +104,7 @@ def _listed_connections(
 
 
 def _files(template: str, environment: Environment) -> Iterator[str]:
-    if (scheme := _scheme(template, environment)) in _FILES:
+    if (scheme := _scheme(template, environment)) in FILES:
         path = database_file(environment.connection(VARIABLE.sub(_ANY_ID, template)), environment.root)
         for file in glob.iglob(glob.escape(str(path)).replace(_ANY_ID, "*")):
             # An id's dots are escaped, which tells its file from a journal beside it.

@@ -1,7 +1,6 @@
 """What each workspace has of each dataset, as its positions say."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 
 from loadbay.connectors import open_database, open_source
@@ -13,6 +12,7 @@ from loadbay.core.steps import StepContext
 from loadbay.definitions.distribute import VARIABLE, DistributeLoad
 from loadbay.loads import DatasetState
 from loadbay.loads.distribute import positions
+from loadbay.loads.distribute.chunks import by_connection
 from loadbay.loads.distribute.stage import read_stage
 from loadbay.loads.distribute.workspaces import Workspace, chosen, listed
 
@@ -36,13 +36,6 @@ def open_stage(load: DistributeLoad, context: StepContext) -> AbstractContextMan
     named = {side(to, environment)[0] for to in load.destinations().values()} if origin.scheme == "duckdb" else ()
     places = (place_of(environment.connection(name), environment) for name in named if not VARIABLE.search(name))
     return open_source(origin, context, origin if place_of(origin, environment) in places else None)
-
-
-def by_connection(workspaces: Iterable[Workspace]) -> dict[str, list[Workspace]]:
-    groups = defaultdict(list)
-    for workspace in workspaces:
-        groups[workspace.connection].append(workspace)
-    return groups
 
 
 def _states(

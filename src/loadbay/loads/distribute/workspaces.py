@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
+from loadbay.connectors.database import database_file
 from loadbay.connectors.places import place_of, side
 from loadbay.connectors.source import Source
 from loadbay.core.environment import Environment
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from loadbay.loads.distribute.parameters import Request
     from loadbay.loads.distribute.stage import Dataset
 
+FILES = ("duckdb", "sqlite")
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
 _UP_TO_PATH = re.compile(r"[\w+]+://[^/?]*/[^?@]*")
 _POSTGRES_BYTES = 63
@@ -111,6 +114,14 @@ def workspace_at(connection: str, pattern: TableName, id: str, client_id: str, e
     before, _, after = pattern.name.partition("*")
     schema = pattern.schema and filled(pattern.schema)
     return Workspace(id, client_id, VARIABLE.sub(escaped, connection), schema, (filled(before), filled(after)))
+
+
+def make_folders(workspaces: Iterable[Workspace], environment: Environment) -> None:
+    """A new workspace's file may be the first in its folder."""
+    for name in {each.connection for each in workspaces}:
+        with suppress(DefinitionError, OSError):  # Opening the file then fails that workspace alone.
+            if (connection := environment.connection(name)).scheme in FILES:
+                database_file(connection, environment.root).parent.mkdir(parents=True, exist_ok=True)
 
 
 def _collisions(
