@@ -165,5 +165,5 @@ def test_a_dry_run_and_a_check_write_nothing(stage):
     plan = stage.project.dry_run("tenants", params={"GDC_DOWNLOAD_PROJECTS_CHUNK_SIZE": "1"})
     assert [step["name"] for step in plan["steps"]] == ["tenants.acme", "tenants.globex"]
     assert "'new': ['acme']" in str(plan)
-    assert not stage.project.check()
+    assert stage.project.check().ok
     assert not (stage.root / "target.duckdb").exists()

@@ -116,9 +116,14 @@ def _with_stamps(order: Order, source: Source) -> Order:
     asked, (main, side) = order.asked, order.tracks(source)
     if side and main.stamp and side.stamp_type != main.stamp_type:
         raise DefinitionError(f"The stamps of {side.table.name} must have the type of those of {main.table.name}.")
+    if asked.loads_side_table and not side:
+        raise DefinitionError(
+            f"loadDeleteSideTable needs the table deleted_{asked.name} in the stage, with its prefix."
+        )
     if order.dataset.timestamp is None:
-        if asked.update_lslts and not order.is_excluded:
-            raise DefinitionError("It has no x__timestamp, and so no LSLTS for updateLSLTS to set.")
+        if (asked.update_lslts or asked.includes_lslts) and not order.is_excluded:
+            key = "updateLSLTS" if asked.update_lslts else "includeLSLTSCondition"
+            raise DefinitionError(f"It has no x__timestamp, and so no LSLTS for {key}.")
         return order
     given = {"from": asked.start, "to": asked.end, "updateLSLTS": asked.update_lslts}
     start, end, lslts = (None if text in (None, AUTO) else main.scale.bound(text or "", n) for n, text in given.items())
