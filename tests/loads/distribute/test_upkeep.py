@@ -92,6 +92,16 @@ def test_dropping_the_load_finds_the_files_of_past_workspaces_without_the_source
     assert query(f"duckdb:///{tenancy.root}/t/globex.db", "show tables") == []
 
 
+def test_a_database_on_a_server_is_found_by_its_client_id(tenancy, postgres_url):
+    server, _, database = postgres_url.rpartition("/")
+    tenancy.give(database, id=2)
+    workspaces = [{"id": "w1", "client_id": database}, "absent"]
+    tenancy.define(to=f"*@{server}/${{client_id}}", workspaces=workspaces)
+    assert 'Workspace "absent"' in tenancy.refusal()
+    assert query(postgres_url, "select id from orders") == [(2,)]
+    assert tenancy.project.drop("tenants", workspace="w1", data=True).tables == ["public.orders"]
+
+
 def test_dropping_spares_another_distribution_in_the_same_database(tenancy):
     other = {"kind": "distribute", "from": "out_*@erp", "to": "ws_eu_${id}.*@target", "workspaces": ["acme"]}
     tenancy.define({"eu": other})

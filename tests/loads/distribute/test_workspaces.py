@@ -11,6 +11,7 @@ from loadbay.core.errors import DefinitionError
 from loadbay.core.names import TableName
 from loadbay.definitions.project import parse_load
 from loadbay.loads.distribute.workspaces import workspace_at
+from loadbay.operations.project import ProjectHandle
 from tests.loads.distribute.tenancy import Tenancy
 from tests.support import loadbay, query
 
@@ -104,6 +105,13 @@ def test_a_run_keeps_to_its_workspaces_when_it_is_resumed(tenancy):
     assert tenancy.loaded() == ["a", "c"]
     tenancy.run(params={"GDC_TARGET_PROJECTS": "d"})
     assert tenancy.loaded() == ["a", "c", "d"]
+
+
+def test_a_queued_run_keeps_its_workspaces(tenancy):
+    tenancy.define()
+    queued = [tenancy.project.queue("tenants", workspace=id).id for id in ("acme", "globex")]
+    with ProjectHandle(tenancy.root).catalog() as catalog:
+        assert [catalog.executions.request(id).options.workspaces for id in queued] == [("acme",), ("globex",)]
 
 
 def test_groups_choose_workspaces_and_their_order(tenancy):

@@ -16,7 +16,7 @@ from loadbay.definitions.distribute import VARIABLE, DistributeLoad
 from loadbay.loads import Others
 from loadbay.loads.distribute.positions import FEED
 from loadbay.loads.distribute.states import open_stage
-from loadbay.loads.distribute.workspaces import FILES, listed, workspace_at
+from loadbay.loads.distribute.workspaces import FILES, Workspace, listed, workspace_at
 from loadbay.loads.holdings import Group, HeldTables, fed_by, sharing_check
 
 _ANY_ID = "\x01"
@@ -27,15 +27,17 @@ def holdings(
 ) -> list[HeldTables]:
     """Without ids, those of every workspace that can be found."""
     search = _Search(load, environment, others, set(ids))
-    sides = {side(to, environment) for to in load.destinations().values()}
-    search.look(workspace_at(*each, id, id, environment).connection for each in sides for id in ids)
-    search.look(connection for connection, _ in sides if not VARIABLE.search(connection))
-    # A database may be named for a client id that only the list knows, or nothing but its file.
-    varying = [connection for connection, _ in sides if VARIABLE.search(connection)]
-    if varying and not search.is_done:
-        search.look(_listed_connections(load, environment, ids, varying))
-    if not search.is_done:
-        search.look(file for connection in varying for file in _files(connection, environment))
+    known = [each for each in _listed(load, environment) if not ids or each.id in ids]
+    search.look(each.connection for each in known)
+    general = side(load.to, environment) if load.to else None
+    if general and not search.is_done:
+        # Those that have left: in the one database, in one that is named for their id, or in any file that fits.
+        if VARIABLE.search(general[0]):
+            left = set(ids).difference(each.id for each in known)
+            search.look(workspace_at(*general, id, id, environment).connection for id in left)
+            search.look(() if search.is_done else _files(general[0], environment))
+        else:
+            search.look([general[0]])
     if missing := [id for id in ids if id not in search.seen]:
         raise DefinitionError(
             f'Nothing was dropped: no table of a workspace "{missing[0]}" was found. '
@@ -92,15 +94,13 @@ class _Search:
         return False
 
 
-def _listed_connections(
-    load: DistributeLoad, environment: Environment, ids: Collection[str], varying: Sequence[str]
-) -> list[str]:
-    if load.workspaces.query and not all(_scheme(each, environment) in FILES for each in varying):
+def _listed(load: DistributeLoad, environment: Environment) -> list[Workspace]:
+    """The source may be gone, so it is asked only for databases that nothing else can find."""
+    connection = side(load.to, environment)[0] if load.workspaces.query and load.to else ""
+    if VARIABLE.search(connection) and _scheme(connection, environment) not in FILES:
         with open_stage(load, StepContext(environment)) as source:
-            workspaces = listed(load, source, environment)
-    else:
-        workspaces = listed(load, None, environment)
-    return [each.connection for each in workspaces if not ids or each.id in ids]
+            return listed(load, source, environment)
+    return listed(load, None, environment)
 
 
 def _files(template: str, environment: Environment) -> Iterator[str]:
