@@ -31,6 +31,8 @@ class Stage:
     key: Sequence[str]
     # The columns of the key in which some row is NULL.
     nullable: set[str]
+    # Whether it is known to have few rows.
+    is_small: bool = False
 
     def merge_into(self, table: TableName, changed: str = "true") -> StepResult:
         """Update the rows whose key is staged, and insert the others. Columns that are not staged stay as they are."""
@@ -108,7 +110,7 @@ class Stage:
     def _is_quicker_to_rewrite(self, table: TableName) -> bool:
         """DuckDB only marks deleted rows, but compresses every row group that has an updated one again."""
         database = self.database
-        if database.dialect != "duckdb":
+        if database.dialect != "duckdb" or self.is_small:
             return False
         joined = f"{database.name(table)} AS t JOIN {database.name(self.table)} AS s ON {self._matched()}"
         rows, keys = database.rows(f"SELECT count(*), count(DISTINCT s.{_ORDER.name}) FROM {joined}")[0]
@@ -181,7 +183,7 @@ def staged(
         database.index_stage(stage.table, key)
         if not keys or len(pa.chunked_array(keys).unique()) < first:
             stage.drop_superseded()
-    yield stage
+    yield replace(stage, is_small=first < _MANY_ROWS)
     database.execute(f"DROP TABLE {database.name(stage.table)}")
 
 

@@ -57,6 +57,8 @@ def transactions(
         bookkeeping.prepare(database)
         before = known or [database.columns(target.table) for target in targets]
         parts = [Transaction(database, t.table, c, s.position) for t, c, s in zip(targets, before, seen, strict=True)]
+        for part in parts:
+            part.shapes = parts[0].shapes
         if schemas := {part.table.schema for part in parts if part.table.schema and not part.columns}:
             # Apart from the rows, since two transactions that create one schema would conflict.
             with database.guard(bookkeeping.STREAMS), database.transaction():
@@ -90,6 +92,8 @@ class Transaction:
         self.changes: list[str] = []
         self.is_written = False
         self._is_empty = not columns
+        # The columns that each definition of a table has given. Tables that commit together share it.
+        self.shapes: dict[str, list[Column]] = {}
 
     def advance(self, position: dict[str, Any]) -> None:
         self.position = position
@@ -102,9 +106,12 @@ class Transaction:
         if not changed:
             return
         if not present:
-            database.execute(f"CREATE TABLE {name} ({', '.join(map(self._definition, wanted))})")
+            definition = ", ".join(map(self._definition, wanted))
+            database.execute(f"CREATE TABLE {name} ({definition})")
             self.changes.append(f"Created {self.table}: {', '.join(f'{c.name} {type_name(c.type)}' for c in wanted)}.")
-        for column in changed if present else ():
+            self.columns = self.shapes[definition] = self.shapes.get(definition) or database.columns(self.table)
+            return
+        for column in changed:
             if column.name in present:
                 self._retype(present[column.name], column)
             else:

@@ -1,8 +1,9 @@
 import json
+from decimal import Decimal
 
 import pytest
 
-from tests.loads.distribute.stages import at, written
+from tests.loads.distribute.stages import Stage, at, written
 from tests.support import loadbay, query
 
 
@@ -49,9 +50,32 @@ def test_one_broken_workspace_fails_alone_and_is_all_that_a_resume_writes(stage_
 
 @pytest.mark.parametrize("point", ["in_write:2", "before_commit", "after_commit"])
 def test_a_kill_among_tied_rows_loses_and_repeats_none(stage, point):
-    rows = f"SELECT 'same' AS a__what, if(range % 2, 'acme', 'globex') AS x__client_id, TIMESTAMP '{at(1)}' AS x__timestamp"
-    stage.sql(f"CREATE TABLE out_events AS {rows} FROM range(50000)")
+    stage.with_events()
+    stage.sql(f"INSERT INTO out_events SELECT 'same', if(range % 2, 'acme', 'globex'), '{at(1)}' FROM range(50000)")
     assert loadbay("run", cwd=stage.root, env={"LOADBAY_CRASH_AT": point}).returncode < 0
     stage.run()
     assert len(stage.events("acme")) == len(stage.events("globex")) == 25_000
     assert len(json.dumps(stage.positions("events")["acme"])) < 1000
+
+
+def test_a_window_does_not_adopt_rows_that_someone_else_left(stage):
+    query(stage.target, "CREATE SCHEMA ws_acme; CREATE TABLE ws_acme.orders AS SELECT 5 AS id, 'theirs' AS city")
+    stage.order(1, "Oslo", "acme", at(1))
+    assert "loaded otherwise" in stage.project.run("tenants", start=at(1)).steps[0].error
+    stage.run()
+    assert stage.rows("acme") == [(1, "Oslo")]
+
+
+@pytest.mark.parametrize("scheme", ["postgresql", "postgresql+psycopg"])
+def test_numbered_clients_are_routed_and_an_odd_value_changes_only_its_own_table(tmp_path, postgres_url, scheme):
+    stage = Stage(tmp_path, postgres_url, f"duckdb:///{tmp_path}/target.duckdb")
+    stage.sql("CREATE TABLE out_fees (f__fee NUMERIC(5, 1), x__client_id INTEGER, x__timestamp TIMESTAMPTZ)")
+    stage.insert("out_fees", ("1.5", 7, at(1)), ("NaN", 8, at(1)))
+    stage.source = postgres_url.replace("postgresql", scheme, 1)
+    stage.define(["7", "007", "8", "acme"])
+    stage.source = postgres_url
+    stage.run()
+    stage.insert("out_fees", ("2.5", 7, at(1)))
+    stage.run()
+    found = [stage.rows(id, "fees", "fee") for id in ("7", "007", "8", "acme")]
+    assert found == [[(Decimal("1.5"),), (Decimal("2.5"),)], [], [("NaN",)], []]

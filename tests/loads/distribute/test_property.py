@@ -8,7 +8,6 @@ import pytest
 
 from tests.loads.distribute.stages import MODE, Stage
 
-
 CLIENTS = ("acme", "Acme", "globex")
 
 

@@ -27,7 +27,7 @@ class Fetch:
     due: Sequence[int]
 
     def position(self, part: Part, run: str) -> dict[str, Any]:
-        return decisions.position_after(part, self.order, self.main.scale, self.side and self.side.scale, run)
+        return decisions.position_after(part, self.order, self.main.scale, self.side.scale if self.side else None, run)
 
 
 @contextmanager
@@ -35,7 +35,7 @@ def fetched(source: Source, order: Order, given: Sequence[Part]) -> Iterator[Fet
     """The source is read in one snapshot, which has ended when this yields."""
     main, side = order.tracks(source)
     parts = [replace(part, main=Span(), side=Span()) for part in given]
-    floors = [decisions.begin(part, order, main.scale, side and side.scale) for part in parts]
+    floors: list[Value] = [decisions.begin(part, order, main.scale, side.scale if side else None) for part in parts]
     clients = [main.client_of(part.workspace.client_id) for part in parts]
     with scratch_for(main, side, source.context) as scratch:
         with source.snapshot():

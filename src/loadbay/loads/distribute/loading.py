@@ -99,7 +99,13 @@ class _Loading:
             position, has_rows = part.seen.position, part.table in filled
             if position and (not part.columns or (position["has_rows"] and not has_rows)):
                 self.context.log("warning", f"{part.table} was dropped or emptied, and needs a full load.")
-            yield replace(part, kept=kept_of(position, self.job.order, bool(part.columns), has_rows), has_rows=has_rows)
+            order = self.job.order
+            kept = kept_of(position, order, bool(part.columns), has_rows)
+            if has_rows and not (kept or order.is_complete or order.is_full):
+                advice = "Run once in the mode DEFAULT or FULL, which replaces them."
+                self.outcome.failed[part.workspace.id] = f"{part.table} has rows that were loaded otherwise. {advice}"
+            else:
+                yield replace(part, kept=kept, has_rows=has_rows)
 
     def _deliver(self, source: Source, order: Order, parts: Sequence[Part]) -> None:
         """A value that cannot be read is one client's, so the fetch is halved until it is known whose."""

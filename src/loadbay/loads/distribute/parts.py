@@ -70,8 +70,7 @@ def kept_of(position: dict[str, Any], order: Order, exists: bool, has_rows: bool
 def begin(part: Part, order: Order, scale: Scale, side_scale: Scale | None) -> Value | None:
     """Restore the part's positions, and return the floor from which its rows are needed."""
     kept = part.kept
-    has_other_rules = part.seen.position.get("rules", order.rules) != order.rules
-    part.replaces = order.is_full or has_other_rules or (order.is_complete and not kept.get("cursor"))
+    part.replaces = order.is_full or (order.is_complete and not kept.get("cursor"))
     is_anew = order.is_complete and order.asked.mode == "FULL"
     if kept.get("cursor") and not is_anew:
         part.main.old = Position.restored(kept["cursor"], scale)

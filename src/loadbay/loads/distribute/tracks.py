@@ -132,7 +132,7 @@ class Track:
         return text and self.scale.parse(text)
 
     def _unsettled(self, floors: Iterable[tuple[str, Value | None]]) -> str:
-        clients = defaultdict(list)
+        clients: dict[Value, list[str]] = defaultdict(list)
         for client, floor in floors:
             clients[floor].append(client)
         whole, ordered = clients.pop(None, []), sorted(clients)
