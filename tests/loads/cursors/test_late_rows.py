@@ -83,7 +83,7 @@ def test_a_transaction_that_has_its_stamp_and_no_number_yet_is_within_the_lookba
 def test_a_large_first_copy_holds_its_floor_only_for_a_transaction_that_stays_open(pair, monkeypatch, is_open):
     monkeypatch.setattr("loadbay.loads.cursors.following._LARGE", 0)
     monkeypatch.setattr("loadbay.loads.cursors.following._PATIENCE", 0.05 if is_open else 30)
-    monkeypatch.setattr("loadbay.loads.cursors.following._WIDE_WINDOW", 1)
+    monkeypatch.setattr("loadbay.loads.cursors.positions._WIDE_WINDOW", 1)
     tables = pair(key=False)
     tables.add({1: 0, 2: 100_000})
     slow = tables.session()
