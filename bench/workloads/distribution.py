@@ -31,9 +31,16 @@ class Stage:
 
 
 def beside_a_loop(bench: Bench) -> Iterator[Result]:
+    """Once with the stage as a plain table, and once with the index that a query for each tenant needs."""
     workspaces = max(2, bench.rows // PER_WORKSPACE)
     rows = max(workspaces, bench.rows // STAGED)
-    stage = _staged(in_postgres(bench, rows).url, rows, workspaces)
+    url = in_postgres(bench, rows).url
+    for is_indexed, kind in ((False, "staged rows"), (True, "staged rows, indexed by client")):
+        title = f"{rows:,} {kind} → {workspaces:,} workspaces"
+        yield from _beside_a_loop(bench, _staged(url, rows, workspaces, is_indexed), title)
+
+
+def _beside_a_loop(bench: Bench, stage: Stage, title: str) -> Iterator[Result]:
     loaders = {"loadbay": _loadbay} | ({} if bench.only_loadbay else {"hand-written loop": _loop})
     for target in TARGETS:
         costs = defaultdict(list)
@@ -42,8 +49,7 @@ def beside_a_loop(bench: Bench) -> Iterator[Result]:
                 with bench.trial(target) as trial:
                     costs[name].append(_timed(name, loader(stage, trial), stage, trial))
         medians = {name: typical(runs) for name, runs in costs.items()}
-        title = f"{rows:,} staged rows → {workspaces:,} workspaces in {target}"
-        yield against_peers(title, medians.pop("loadbay"), medians, {}, goal=3)
+        yield against_peers(f"{title} in {target}", medians.pop("loadbay"), medians, {}, goal=3)
 
 
 def at_scale(bench: Bench) -> Iterator[Result]:
@@ -68,17 +74,18 @@ def at_scale(bench: Bench) -> Iterator[Result]:
         yield Result(title, str(idle), f"≤ {IDLE_GOAL_SECONDS} s", idle.seconds <= IDLE_GOAL_SECONDS)
 
 
-def _staged(url: str, rows: int, workspaces: int) -> Stage:
-    """The clients' rows are interleaved, and the index is the one that a query for each tenant needs."""
+def _staged(url: str, rows: int, workspaces: int, is_indexed: bool = True) -> Stage:
+    """The clients' rows are interleaved."""
     columns = ", ".join(f"{name} as {column}" for name, (column, _) in FIELDS.items())
     client = f"'c' || id % {workspaces}"
     query(
         url,
         f"""drop schema if exists stage cascade; create schema stage;
         create table stage.out_sales as
-        select {columns}, {client} as x__client_id, {CURSOR} as x__timestamp from {TABLE} where id < {rows};
-        create index on stage.out_sales (x__client_id, x__timestamp)""",
+        select {columns}, {client} as x__client_id, {CURSOR} as x__timestamp from {TABLE} where id < {rows}""",
     )
+    if is_indexed:
+        query(url, "create index on stage.out_sales (x__client_id, x__timestamp)")
     query(url, "vacuum analyze stage.out_sales")
     grouped = checksum_sql("postgresql", f"{TABLE} where id < {rows} group by 1").replace(
         "select", f"select {client},", 1
