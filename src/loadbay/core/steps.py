@@ -115,6 +115,8 @@ class StepContext:
     keep_rejects: Callable[[Sequence[Reject]], None] = _ignore
     # Given the database and the table that was written, last in its transaction. It raises to prevent the commit.
     before_commit: Callable[[Any, Any], None] = _ignore
+    # The same for a workspace's table, with the name of its dataset.
+    before_delivery: Callable[[Any, Any, str], None] = _ignore
     # None where each connection ends with its use.
     sessions: Sessions | None = None
     # A step adds to it what it commits, so that the counts are on record even if it then raises.

@@ -117,6 +117,11 @@ class DatasetState:
 class HasWorkspaces(Protocol):
     """A kind that fills many workspaces. No ids means all of them."""
 
+    def dataset_names(self, load: Any, environment: Environment) -> list[str]: ...
+
+    def workspaces_in(self, spec: StepSpec) -> Sequence[Any]:
+        """Return those of a step. Each has an `id`, a `connection` and a `table(dataset)`."""
+
     def dataset_states(
         self, load: Any, context: StepContext, ids: Sequence[str], page: slice
     ) -> tuple[int, list[DatasetState]]:

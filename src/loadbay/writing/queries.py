@@ -46,7 +46,8 @@ def query_of(
             takes_alias = (
                 database.dialect == "postgres" and words(select.sql[: mention.start], "postgres")[-1] != "TABLE"
             )
-            needs_alias = not mention.has_alias and (is_joined or takes_alias)
+            is_renamed = database.dialect != "postgres" and table.name.lower() != mention.table.name.lower()
+            needs_alias = not mention.has_alias and (is_joined or takes_alias or is_renamed)
             alias = f" AS {select.sql[mention.last : mention.end]}" if needs_alias else ""
             parts += [select.sql[done : mention.start], database.lasting_name(table), alias]
             done = mention.end

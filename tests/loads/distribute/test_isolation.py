@@ -28,7 +28,17 @@ def test_a_table_of_another_client_is_refused(stage):
     stage.order(1, "Oslo", "acme", at(1))
     stage.run()
     stage.define([{"id": "acme", "client_id": "other"}])
-    assert 'holds the rows of the client "acme"' in stage.project.run().steps[0].error
+    error = stage.project.run().steps[0].error
+    assert 'holds the rows of the client "acme"' in error and "loadbay drop tenants --workspace acme --data" in error
+
+
+def test_a_row_moves_to_another_client_with_a_deletion_for_the_old_one(stage):
+    stage.order(1, "Oslo", "acme", at(1))
+    stage.run()
+    stage.sql(f"UPDATE out_orders SET x__client_id = 'globex', x__timestamp = '{at(2)}'")
+    stage.order(1, None, "acme", at(2), deleted=True)
+    stage.run()
+    assert (stage.rows("acme"), stage.rows("globex")) == ([], [(1, "Oslo")])
 
 
 def test_one_broken_workspace_fails_alone_and_is_all_that_a_resume_writes(stage_in_each):

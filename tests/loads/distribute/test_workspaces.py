@@ -86,7 +86,8 @@ def test_workspaces_that_cannot_be_told_apart_are_refused_even_in_a_run_of_anoth
 def test_ids_that_differ_past_the_length_of_a_name_are_refused(tmp_path, postgres_url):
     tenancy = Tenancy(tmp_path, postgres_url)
     tenancy.define(workspaces=["x" * 60 + "a", "x" * 60 + "b"])
-    assert "would share" in tenancy.refusal()
+    refusal = tenancy.refusal()
+    assert "would share" in refusal and "keeps 63 bytes" in refusal
 
 
 def test_clients_that_differ_in_case_load_under_ids_of_their_own(tenancy):

@@ -46,7 +46,7 @@ class Distribute:
         make_folders(chunk.workspaces, context.environment)
         # A resume has the load time of the execution that it continues.
         started = spec.options.load_time
-        return load_chunk(chunk, str(started.timestamp()) if started else context.attempt_id, context)
+        return load_chunk(spec.load, chunk, str(started.timestamp()) if started else context.attempt_id, context)
 
     def explain(self, spec: StepSpec, environment: Environment) -> dict[str, Any]:
         from loadbay.loads.distribute.explaining import explained
@@ -76,6 +76,16 @@ class Distribute:
         from loadbay.loads.distribute.verify import verify
 
         return verify(name, load, context, ids, select, repair)
+
+    def dataset_names(self, load: DistributeLoad, environment: Environment) -> list[str]:
+        from loadbay.loads.distribute.stage import read_stage
+        from loadbay.loads.distribute.states import open_stage
+
+        with open_stage(load, StepContext(environment)) as source:
+            return [dataset.name for dataset in read_stage(load, source, environment)[0]]
+
+    def workspaces_in(self, spec: StepSpec) -> Sequence[Any]:
+        return tuple(spec.detail["chunk"].workspaces)
 
     def dataset_states(
         self, load: DistributeLoad, context: StepContext, ids: Sequence[str], page: slice

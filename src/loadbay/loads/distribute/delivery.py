@@ -84,6 +84,8 @@ class Delivery:
                 tables[at].do(deed, (batch for _, _, batch in pieces))
             for table in tables.values():
                 table.finish(self.run)
+            for own in opened:
+                database.context.before_delivery(database, own.table, fetch.order.dataset.name)
         for transaction in opened:
             self.outcome.result.add(transaction.result)
 

@@ -1,5 +1,6 @@
 """The step that loads a chunk of workspaces. They share a fetch, and each succeeds or fails alone."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
@@ -22,8 +23,8 @@ from loadbay.writing.bookkeeping import Stream
 from loadbay.writing.target import Target, streams_of
 
 
-def load_chunk(chunk: Chunk, run: str, context: StepContext) -> StepResult:
-    loadings = [_Loading(chunk, job, run, context) for job in chunk.jobs]
+def load_chunk(name: str, chunk: Chunk, run: str, context: StepContext) -> StepResult:
+    loadings = [_Loading(name, chunk, job, run, context) for job in chunk.jobs]
     try:
         with ThreadPoolExecutor(chunk.parallelism) as pool:
             list(pool.map(_Loading.load, loadings))
@@ -33,8 +34,8 @@ def load_chunk(chunk: Chunk, run: str, context: StepContext) -> StepResult:
     failures = [f'Workspace "{id}": {reason}' for id, reason in chunk.broken.items()]
     failed, written = set(chunk.broken), set[str]()
     for loading in loadings:
-        name, outcome = loading.job.order.dataset.name, loading.outcome
-        failures += [f'Workspace "{id}", dataset {name}: {reason}' for id, reason in outcome.failed.items()]
+        dataset, outcome = loading.job.order.dataset.name, loading.outcome
+        failures += [f'Workspace "{id}", dataset {dataset}: {reason}' for id, reason in outcome.failed.items()]
         failed.update(outcome.failed)
         written.update(outcome.written)
     message = f"Loaded {len(written - failed):,} of {len(chunk.workspaces):,} workspaces."
@@ -47,7 +48,8 @@ def load_chunk(chunk: Chunk, run: str, context: StepContext) -> StepResult:
 class _Loading:
     """One dataset, for the workspaces of a chunk."""
 
-    def __init__(self, chunk: Chunk, job: Job, run: str, context: StepContext) -> None:
+    def __init__(self, name: str, chunk: Chunk, job: Job, run: str, context: StepContext) -> None:
+        self.name = name
         self.chunk, self.job, self.run, self.context, self.outcome = chunk, job, run, context, Outcome()
 
     def load(self) -> None:
@@ -79,7 +81,7 @@ class _Loading:
             if seen.position.get("run") != self.run:
                 # Asking DuckDB for a table that it lacks makes it search every schema for a similar name.
                 columns = [] if workspace.id in absent and not seen.version else database.columns(target.table)
-                if refusal := _refusal(database, workspace, target, seen, order, bool(columns)):
+                if refusal := _refusal(self.name, database, workspace, target, seen, order, bool(columns)):
                     self.outcome.failed[workspace.id] = refusal
                 else:
                     parts.append(Part(workspace, target.table, seen, columns, {}, has_rows=False))
@@ -142,7 +144,7 @@ class _Loading:
 
 
 def _refusal(
-    database: Database, workspace: Workspace, target: Target, seen: Stream, order: Order, exists: bool
+    load: str, database: Database, workspace: Workspace, target: Target, seen: Stream, order: Order, exists: bool
 ) -> str | None:
     position, table = seen.position, target.table
     if not exists:
@@ -151,7 +153,7 @@ def _refusal(
         if bookkeeping.is_prepared(database) and bookkeeping.feeds_of(database, table):
             return f"{table} is filled by another load. Give `to` another name, or retire that with `loadbay drop`."
         return None
-    advice = f'To start it anew, run: loadbay drop LOAD --workspace "{position["workspace"]}" --data'
+    advice = f"To start it anew, run: loadbay drop {load} --workspace {shlex.quote(position['workspace'])} --data"
     if position["client_id"] != workspace.client_id:
         return f'{table} holds the rows of the client "{position["client_id"]}". {advice}'
     if position["is_routed"] and order.dataset.is_shared:

@@ -144,7 +144,15 @@ def _collisions(
             other = first.setdefault((place, _identity(schema, name, scheme)), workspace)
             if other is not workspace:
                 fault = f'The workspaces "{other.id}" and "{workspace.id}" would share {workspace.table(dataset)}.'
-                found.setdefault((other.id, workspace.id), f"{fault} Names that differ only in case are the same.")
+                is_cut = (
+                    scheme.startswith("postgres") and max(len(schema.encode()), len(name.encode())) > _POSTGRES_BYTES
+                )
+                why = (
+                    f"PostgreSQL keeps {_POSTGRES_BYTES} bytes of a name."
+                    if is_cut
+                    else "Names that differ only in case are the same."
+                )
+                found.setdefault((other.id, workspace.id), f"{fault} {why}")
             elif schema.lower().startswith(SCHEMA) or name.lower().startswith(SCHEMA):
                 found.setdefault(
                     (workspace.id,), f'The workspace "{workspace.id}" would be among loadbay\'s own tables.'
