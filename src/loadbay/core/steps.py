@@ -30,6 +30,10 @@ class RunOptions:
     end: str | None = None
     # The ids of the only workspaces to distribute to. None given means all.
     workspaces: tuple[str, ...] = ()
+    # Whether a `continuous` schedule started it, so that a step may stay and wait for more changes.
+    is_continuous: bool = False
+    # False while `reload_every` has not passed: a `cdc` load then leaves out the steps that are `is_reload`.
+    is_reload_due: bool = True
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,20 @@ class StepSpec:
     connections: tuple[str, ...] = ()
     # False if doing it twice could do harm, so that only a person may start it again after it was cut off.
     is_repeatable: bool = True
+    # Whether it reloads a table of a `cdc` load that has no log to follow. `reload_every` spaces these out.
+    is_reload: bool = False
+
+
+@dataclass(frozen=True)
+class LogState:
+    """How far a load is behind its source's log. It holds no secret."""
+
+    # How old the oldest change may be that the target lacks: 0 at the log's end.
+    lag_seconds: float = 0.0
+    # How much log the source keeps for this load, if it tells.
+    retained_bytes: int | None = None
+    # What the load holds in the source until it is dropped, such as a slot's name. None if it holds nothing.
+    slot: str | None = None
 
 
 @dataclass
@@ -111,6 +129,10 @@ class StepContext:
     log: Callable[[Level, str], None] = _ignore
     # Told the rows read so far and, where known, the finished share of the work from 0 to 1.
     progress: Callable[[int, float | None], None] = _ignore
+    # Told when the log has been opened and after each commit. It is cheap to call.
+    report_log: Callable[[LogState], None] = _ignore
+    # Whether the process is about to stop. A step that waits for more work then commits what it has and ends well.
+    is_draining: Callable[[], bool] = bool
     # Stores rejects outside the target's transaction, so that a rollback keeps them.
     keep_rejects: Callable[[Sequence[Reject]], None] = _ignore
     # Given the database and the table that was written, last in its transaction. It raises to prevent the commit.
