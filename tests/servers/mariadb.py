@@ -1,4 +1,7 @@
-"""A throw-away MariaDB that keeps a binary log. The superuser is `root`, with no password."""
+"""A throw-away MariaDB that keeps a binary log. The superuser is `root`, with no password.
+
+With LOADBAY_TEST_MYSQL set to the folder of MySQL's own `mysqld`, that is run instead.
+"""
 
 import os
 import shutil
@@ -12,12 +15,17 @@ from tests.servers import ServerMissing
 from tests.servers.processes import Server
 from tests.support import query
 
+MYSQL = os.environ.get("LOADBAY_TEST_MYSQL")
+
 
 class MariaDb(Server):
     """Keyword arguments are server settings."""
 
     def __init__(self, **settings):
         self._program = shutil.which("mariadbd") or shutil.which("mariadbd", path="/usr/sbin")
+        if MYSQL:
+            self._program = f"{MYSQL}/mysqld"
+            settings = {"mysqlx": "OFF", "performance_schema": "OFF", "sync_binlog": 0} | settings
         if not self._program:
             raise ServerMissing("MariaDB is not installed: run `make servers`")
         log = {"server_id": 1, "log_bin": "binlog", "binlog_format": "ROW", "binlog_row_metadata": "FULL"}
@@ -29,6 +37,8 @@ class MariaDb(Server):
         self._options.append(f"--tmpdir={self.folder}")
         self._options += ["--user=root"] if os.geteuid() == 0 else []
         command = ["mariadb-install-db", *self._options, "--auth-root-authentication-method=normal", "--skip-test-db"]
+        if MYSQL:
+            command = [self._program, *self._options, "--initialize-insecure"]
         subprocess.run(command, check=True, capture_output=True)
 
     def commands(self):
