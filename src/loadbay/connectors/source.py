@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import pyarrow as pa
 
@@ -17,6 +17,9 @@ from loadbay.core.errors import DataError, DefinitionError
 from loadbay.core.names import TableName, quote
 from loadbay.core.steps import StepContext
 from loadbay.core.types import TEXT, Column
+
+if TYPE_CHECKING:
+    from loadbay.connectors.log import ChangeLog
 
 
 @dataclass(frozen=True)
@@ -143,6 +146,10 @@ class Source(ABC):
 
     def horizon(self) -> Horizon | None:
         """Say which transactions are open, as of the snapshot if there is one, where the source can tell."""
+        return None
+
+    def log(self, name: str, slot: str | None = None, publication: str | None = None) -> "ChangeLog | None":
+        """Return its log, where it has one. `name` is a lower-case identifier, for what the user has not named."""
         return None
 
     def refresh(self) -> None:
