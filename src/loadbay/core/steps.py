@@ -32,7 +32,7 @@ class RunOptions:
     workspaces: tuple[str, ...] = ()
     # Whether a `continuous` schedule started it, so that a step may stay and wait for more changes.
     is_continuous: bool = False
-    # False while `reload_every` has not passed: a `cdc` load then leaves out the steps that are `is_reload`.
+    # False in a step for which `reload_every` has not passed. A step that `is_reload` is then left out.
     is_reload_due: bool = True
 
 
@@ -131,8 +131,10 @@ class StepContext:
     progress: Callable[[int, float | None], None] = _ignore
     # Told when the log has been opened and after each commit. It is cheap to call.
     report_log: Callable[[LogState], None] = _ignore
-    # Whether the process is about to stop. A step that waits for more work then commits what it has and ends well.
+    # Whether anything waits for its end. A step that waits for more work then commits what it has and ends well.
     is_draining: Callable[[], bool] = bool
+    # Whether another step of its load is running, which the load's next execution would have to wait for.
+    has_company: Callable[[], bool] = bool
     # Stores rejects outside the target's transaction, so that a rollback keeps them.
     keep_rejects: Callable[[Sequence[Reject]], None] = _ignore
     # Given the database and the table that was written, last in its transaction. It raises to prevent the commit.

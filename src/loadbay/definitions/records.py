@@ -59,6 +59,11 @@ class Load(Record):
         """Whether other loads that say the same may write its tables too."""
         return False
 
+    @property
+    def follows_log(self) -> bool:
+        """Whether it takes changes from its source's log, so that it has a lag and can be continuous."""
+        return False
+
     def uris(self) -> dict[Keys, DataUri]:
         """Return the data URIs that it names, by their keys, so that their connections can be checked."""
         return {}
