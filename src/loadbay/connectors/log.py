@@ -40,6 +40,14 @@ class ChangeLog(ABC):
     def position(self) -> int:
         """Return the log's present end."""
 
+    def epochs(self, tables: Sequence[SourceTable]) -> dict[TableName, str]:
+        """Return for each table a text that changes when its rows may have changed without the log saying so."""
+        return {}
+
+    def before_copy(self, table: SourceTable) -> int:
+        """Wait until a snapshot would have every change to the table that the log lacks, and return the position."""
+        return self.position()
+
     def mark(self, before: int) -> dict[str, Any]:
         """Describe the snapshot that the source is in, as JSON. `before` is the position just before it was taken.
 
