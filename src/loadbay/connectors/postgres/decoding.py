@@ -36,7 +36,7 @@ class Rows:
         return cls(b"".join([*rows, PADDING]), ends - sizes, ends)
 
     def joined(self) -> memoryview:
-        offsets, contents = _cut_out(self.data, self.starts, self.ends)
+        offsets, contents = cut_out(self.data, self.starts, self.ends)
         return memoryview(contents)[: np.frombuffer(offsets, np.int32)[len(self.starts)]]
 
 
@@ -75,7 +75,7 @@ def _values(data: bytes, at: Positions, lengths: Positions, valid: Mask, column:
         if is_moment(type):
             found = _from_epoch(found * valid, column)
         return pa.Array.from_buffers(type, len(at), [validity, pa.py_buffer(found)])
-    offsets, contents = _cut_out(data, at, at + lengths)
+    offsets, contents = cut_out(data, at, at + lengths)
     values = pa.Array.from_buffers(type if types.is_binary(type) else TEXT, len(at), [validity, offsets, contents])
     try:
         return values.cast(type)
@@ -83,7 +83,7 @@ def _values(data: bytes, at: Positions, lengths: Positions, valid: Mask, column:
         raise NeedsText(column.name, "it holds NaN") from error
 
 
-def _cut_out(data: bytes, at: Positions, ends: Positions) -> tuple[pa.Buffer, pa.Buffer]:
+def cut_out(data: bytes, at: Positions, ends: Positions) -> tuple[pa.Buffer, pa.Buffer]:
     # Seen as one array, the data is a value, what lies before the next, that value, and so on.
     edges = np.zeros(len(at) * 2 + 1, np.int32)
     edges[1::2], edges[2::2] = at, ends

@@ -13,6 +13,7 @@ import pyarrow as pa
 from loadbay.connectors.database import Database, Declared, RawRows, lock_wait, table_of, wait_for_lock
 from loadbay.connectors.moments import finite
 from loadbay.connectors.postgres import copy_formats, reading, types
+from loadbay.connectors.postgres.stream import Stream
 from loadbay.core.environment import Connection
 from loadbay.core.errors import DataError, DefinitionError, LoadbayError, UnavailableError
 from loadbay.core.names import TableName, quote
@@ -94,14 +95,14 @@ class Postgres(Database):
     counting = "SELECT count(counted.*) FROM ({}) AS counted"
     row_id = ("tableoid", "ctid")
 
-    def __init__(self, connection: Connection, context: StepContext, *, create: bool = True) -> None:
+    def __init__(self, connection: Connection, context: StepContext, *, create: bool = True, **more: str) -> None:
         super().__init__(connection, context)
         url = parse_url(connection.url)
         given = {"host": url.host, "port": url.port, "user": url.user, "password": url.password, "dbname": url.path[1:]}
         settings: dict[str, Any] = _DEFAULTS | {name: value for name, value in given.items() if value} | url.query
         try:
             self._session = psycopg.connect(
-                autocommit=True, cursor_factory=psycopg.RawCursor, prepare_threshold=None, **settings
+                autocommit=True, cursor_factory=psycopg.RawCursor, prepare_threshold=None, **settings | more
             )
         except psycopg.Error as error:
             sort = DefinitionError if isinstance(error, psycopg.ProgrammingError) else UnavailableError
@@ -137,6 +138,11 @@ class Postgres(Database):
     def read_raw(self, sql: str) -> Generator[memoryview, None, None]:
         with self._sorting_errors(), closing(reading.copied_rows(self._session, sql, self._is_plain)) as pieces:
             yield from (rows.joined() for rows in pieces)
+
+    def stream(self, command: str) -> Stream:
+        """Give a replication session over to the stream that a command starts."""
+        with self._sorting_errors():
+            return Stream(self._session.pgconn, command, self._sorted)
 
     def copy_raw(self, table: TableName, rows: RawRows) -> int:
         with closing(rows.pieces) as pieces:

@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 
 import pyarrow as pa
 
 from loadbay.connectors.database import Database, RawRows
 from loadbay.connectors.postgres import checksums, decoding, types
 from loadbay.connectors.postgres.canonical import PostgresCanonical
+from loadbay.connectors.postgres.log import PostgresLog
 from loadbay.connectors.postgres.session import Postgres
 from loadbay.connectors.source import Horizon, SessionSource, SourceTable, quoted_text
 from loadbay.core.environment import Connection
@@ -128,6 +129,9 @@ class PostgresSource(SessionSource):
     def horizon(self) -> Horizon:
         return Horizon(*self.rows(_HORIZON)[0])
 
+    def log(self, name: str, slot: str | None = None, publication: str | None = None) -> PostgresLog:
+        return PostgresLog(self.database, partial(_session, self.connection, self.context), name, slot, publication)
+
     def literal(self, text: str, column: Column) -> str:
         """One without a type takes that of whatever it is compared with, also an enum's."""
         return quoted_text(text) if column.type == TEXT else f"CAST({quoted_text(text)} AS {types.sql_type(column)})"
@@ -144,6 +148,10 @@ def _takes_all(target: Column, source: Column) -> bool:
 
 
 def connect(connection: Connection, context: StepContext, target: Connection | None) -> PostgresSource:
-    database = Postgres(connection, context)
+    return PostgresSource(_session(connection, context))
+
+
+def _session(connection: Connection, context: StepContext, **more: str) -> Postgres:
+    database = Postgres(connection, context, create=False, **more)
     database.execute(_SETTINGS)
-    return PostgresSource(database)
+    return database
