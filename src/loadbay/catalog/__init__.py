@@ -9,11 +9,13 @@ from loadbay.catalog.database import Database
 from loadbay.catalog.definitions import Definitions
 from loadbay.catalog.executions import Executions
 from loadbay.catalog.load_states import LoadStates
+from loadbay.catalog.log_states import LogStates
 from loadbay.catalog.logs import Logs
 from loadbay.catalog.milestones import Milestones
 from loadbay.catalog.owners import Owners
 from loadbay.catalog.queue import Queue
 from loadbay.catalog.rejects import Rejects
+from loadbay.catalog.reloads import Reloads
 from loadbay.catalog.retention import Retention
 from loadbay.catalog.schedulers import Schedulers
 from loadbay.catalog.schedules import Schedules
@@ -56,6 +58,8 @@ class Catalog:
         self.schedules = Schedules(self.database, now)
         self.queue = Queue(self.database, now)
         self.milestones = Milestones(self.database)
+        self.log_states = LogStates(self.database, now)
+        self.reloads = Reloads(self.database)
         self.tickets = Tickets(self.database)
 
     @property

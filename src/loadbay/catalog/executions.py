@@ -124,6 +124,21 @@ class Executions:
             or self._database.change(f"UPDATE execution SET is_canceled = TRUE WHERE id = ? AND {_ACTIVE}", id)
         )
 
+    def want(self, plan_or_id: str | int) -> None:
+        """Let an execution know that something waits for its end."""
+        column = "id" if isinstance(plan_or_id, int) else "plan"
+        self._database.change(
+            f"UPDATE execution SET is_wanted = TRUE WHERE end_time IS NULL AND {column} = ?", plan_or_id
+        )
+
+    def is_wanted(self, id: int) -> bool:
+        return bool(self._database.rows("SELECT id FROM execution WHERE id = ? AND is_wanted", id))
+
+    def keep_as_idle(self, id: int, plan: str) -> None:
+        """It takes the place of the plan's last idle execution."""
+        self._database.change("DELETE FROM execution WHERE plan = ? AND is_idle AND id < ?", plan, id)
+        self._database.change("UPDATE execution SET is_idle = TRUE WHERE id = ? AND \"trigger\" = 'EVENT'", id)
+
     def running_trigger(self, id: int) -> Trigger | None:
         """None if it has been closed."""
         rows = self._database.rows(f'SELECT "trigger" FROM execution WHERE id = ? AND {_ACTIVE}', id)

@@ -20,6 +20,9 @@ class Entry:
     wants_retry: bool
     is_interrupted: bool
     end_time: datetime | None
+    scheduled_time: datetime | None
+    is_wanted: bool
+    is_idle: bool
 
 
 class Queue:
@@ -67,6 +70,7 @@ class Queue:
                     f'{len(waiting):,} runs of "{plan}" wait already, which is the limit. Is `loadbay serve` running?'
                 )
             id = self.add(plan, "MANUAL", request, wants_retry=wants_retry)
+            self._database.change("UPDATE execution SET is_wanted = TRUE WHERE status = 'RUNNING' AND plan = ?", plan)
         assert id is not None
         return id
 
@@ -74,7 +78,7 @@ class Queue:
         """A drop folder's retries in a row share one execution, so that a target that is down for a week leaves two."""
         rows = self._database.rows(
             "UPDATE execution SET status = 'SCHEDULED', owner = NULL, error = NULL, end_time = NULL, "
-            "load_time = NULL, effective_time = NULL, needs_review = TRUE "
+            "load_time = NULL, effective_time = NULL, needs_review = TRUE, is_wanted = FALSE "
             "WHERE id = (SELECT max(id) FROM execution WHERE plan = ?) "
             "AND status IN ('ERROR', 'TIMEOUT') AND \"trigger\" = 'RETRY' "
             "AND resumed_from IS NULL AND NOT is_canceled RETURNING id",
@@ -138,6 +142,8 @@ class Queue:
         return int(row["n"])
 
     def _entries(self, condition: str, *values: object) -> list[Entry]:
-        columns = 'id, plan, "trigger", status, wants_retry, is_interrupted, end_time'
+        columns = (
+            'id, plan, "trigger", status, wants_retry, is_interrupted, end_time, scheduled_time, is_wanted, is_idle'
+        )
         rows = self._database.rows(f"SELECT {columns} FROM execution AS e WHERE {condition}", *values)
         return [Entry(**row) for row in rows]

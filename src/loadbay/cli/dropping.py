@@ -15,10 +15,11 @@ def drop(
     load: Annotated[str, typer.Argument(help="The load's name.")],
     workspace: Workspaces = None,
     data: Annotated[bool, typer.Option("--data", help="Drop its tables too.")] = False,
+    forget: Annotated[bool, typer.Option("--forget", help="Only unlist a slot whose server is gone.")] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Retire a load or workspace: forget its positions and its ledger, and on request drop its tables.
+    """Retire a load or workspace: remove its positions, its ledger and its slot, and on request drop its tables.
 
     \b
     Examples:
@@ -34,5 +35,6 @@ def drop(
         if not typer.confirm("Go on?", err=True):
             raise CanceledError("Nothing was dropped.")
 
-    dropped = drop(project_of(context), load, data=data, workspaces=workspace or (), confirm=None if yes else confirm)
+    asking = None if yes else confirm
+    dropped = drop(project_of(context), load, data=data, workspaces=workspace or (), forget=forget, confirm=asking)
     say_json(dropped) if as_json else say(dropped.message)

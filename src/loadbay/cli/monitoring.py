@@ -12,6 +12,7 @@ from loadbay.cli.output import local_time, say, say_json, say_outline, say_table
 if TYPE_CHECKING:
     from loadbay.catalog.executions import Execution
     from loadbay.catalog.steps import Step
+    from loadbay.operations.status import Status
 
 _COUNTED = ("inserted", "updated", "deleted", "rejected", "warned")
 
@@ -47,6 +48,7 @@ def status(
                 for load in found.loads
             ),
         )
+        _say_logs(found)
         for load in found.loads:
             if load.error:
                 say(f"\n{load.name}: {load.error}")
@@ -63,6 +65,29 @@ def status(
             say("\nNo scheduler is running. `loadbay serve` starts one.")
     if check and not found.ok:
         raise typer.Exit(1)
+
+
+def _say_logs(found: "Status") -> None:
+    from loadbay.definitions.expectations import write_size
+
+    def size(retained: int | None) -> str | None:
+        return None if retained is None else write_size(retained)
+
+    if following := [load for load in found.loads if load.lag_seconds is not None]:
+        say("")
+        rows = ((load.name, f"{load.lag_seconds:,.1f} s", size(load.retained_bytes), load.slot) for load in following)
+        say_table(("load", "lag", "retained log", "holds"), rows)
+    for load in following:
+        if load.log_problem:
+            say(f"\n{load.name}: Its source could not be asked, so these are the last figures. {load.log_problem}")
+    for each in found.abandoned_slots:
+        kept = size(each.retained_bytes) or "an unknown amount"
+        say(
+            f"\n{each.load}: No load reads {each.slot} on {each.connection} any more, and it retains {kept} of log. "
+            f"To remove it: loadbay drop {each.drop}"
+        )
+        if each.log_problem:
+            say(f"Its source could not be asked. {each.log_problem}")
 
 
 def history(

@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import datetime
 from itertools import count
 
 from loadbay.catalog import Catalog
@@ -29,6 +30,8 @@ class LoadRun:
     running: int = 0
     # The first of its steps that failed.
     failure: str | None = None
+    # When one of its steps is due to reload again.
+    next_reload: datetime | None = None
 
 
 @dataclass(eq=False)
@@ -53,6 +56,8 @@ class Agenda:
         self.held: list[Task] = []
         self.is_halted = False
         self.is_cut_short = False
+        # Whether it is a continuous run that has found nothing so far.
+        self.is_idle = plan.options.is_continuous
         self._aborted_by: str | None = None
         self._loads: dict[str, Task] = {}
         with catalog.database.transaction():
@@ -124,6 +129,7 @@ class Agenda:
         self._move("RUNNING", ending.status)
         load.running -= 1
         self.is_cut_short |= not ending.finished
+        self.is_idle &= ending.status == "OK" and ending.result.is_idle
         if ending.status == "CANCELED":
             self.is_halted = True
             return
@@ -157,7 +163,7 @@ class Agenda:
     def _end_load(self, load: LoadRun) -> None:
         self._catalog.steps.release(self._id, load.name)
         load.tasks.clear()
-        if load.failure is None and self._plan.selects(load.name):
+        if load.failure is None and self._plan.selects(load.name) and not self.is_idle:
             self._catalog.milestones.succeeded(load.name, self._id)
         freed = self._frontier.end(load.name, load.failure)
         self._disable(self._loads, freed.disabled)

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from fnmatch import fnmatchcase
 
 from loadbay import loads
 from loadbay.control.graph import Edges, narrowed
 from loadbay.control.lineage import Lineage
+from loadbay.control.reloads import Reloading
 from loadbay.core.environment import Environment
 from loadbay.core.errors import DefinitionError
 from loadbay.core.steps import RunOptions, StepSpec
@@ -26,6 +28,7 @@ class Expansion:
 
     steps: Mapping[str, StepSpec]
     edges: Edges
+    next_reload: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class Plan:
     done: frozenset[str] = frozenset()
     # The steps that were cut off in those, and that only a person may start again.
     withheld: frozenset[str] = frozenset()
+    # None if every step that reloads is to run.
+    reloading: Reloading | None = None
 
     def edges(self) -> Edges:
         """Read anew for each execution, since a model's file can change while the project file does not."""
@@ -55,18 +60,23 @@ class Plan:
             raise DefinitionError(conflict)
         return narrowed(lineage.edges(), chosen)
 
-    def expand(self, name: str) -> Expansion:
+    def expand(self, name: str, reloaded: Mapping[str, datetime] | None = None) -> Expansion:
+        """`reloaded` says when the load's steps last reloaded."""
         load = self.loads[name]
         steps: dict[str, StepSpec] = {}
         for spec in loads.kind_of(load.kind).steps(name, load, self.options, self.environment):
             if spec.name in steps or (spec.name != name and spec.name in self.loads):
                 raise DefinitionError(f'Two steps would be named "{spec.name}". Rename one of them.')
             steps[spec.name] = spec
+        next_reload = None
+        if self.reloading and reloaded is not None:
+            next_reload = self.reloading.upcoming([step for step in steps if steps[step].is_reload], reloaded)
+            steps = self.reloading.thinned(steps, reloaded)
         edges = {step: dict.fromkeys(filter(steps.__contains__, spec.after), False) for step, spec in steps.items()}
         chosen = {step: None for step in steps if step not in self.done and self.selects(name, step)}
         if len(steps) > 1:
             edges = narrowed(edges, chosen)
-        return Expansion({step: steps[step] for step in edges if step in chosen}, edges if chosen else {})
+        return Expansion({step: steps[step] for step in edges if step in chosen}, edges if chosen else {}, next_reload)
 
     def selects(self, *names: str) -> bool:
         return not self.select or any(fnmatchcase(name, glob) for glob in self.select for name in names)

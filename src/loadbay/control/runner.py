@@ -9,9 +9,10 @@ from functools import partial
 from loadbay import loads
 from loadbay.catalog import Catalog
 from loadbay.catalog.executions import HEARTBEAT_SECONDS, Request
-from loadbay.control.agenda import Agenda, Task
+from loadbay.control.agenda import Agenda, LoadRun, Task
 from loadbay.control.attempts import Ending, context_of, failure_of, last_words, perform, timed_out
 from loadbay.control.audience import Audience
+from loadbay.control.log_reports import log_reports
 from loadbay.control.plans import Expansion, Plan
 from loadbay.control.spares import KEPT_SECONDS, Spares
 from loadbay.control.turns import limits_of, turn_on
@@ -70,6 +71,8 @@ def execute(
                     catalog.milestones.succeeded(plan.name, id)
                 if trigger != "MANUAL":
                     catalog.steps.drop_idle(id, may_be_resumed=status != "OK")
+                if status == "OK" and agenda.is_idle:
+                    catalog.executions.keep_as_idle(id, plan.name)
             catalog.executions.finish(id, owner, status, error)
     return Outcome(id, status != "CANCELED" and not agenda.is_cut_short)
 
@@ -135,6 +138,7 @@ class _Run:
             if (task.load.name, task.held_by) not in self._told:
                 self._told.add((task.load.name, task.held_by))
                 self._context(task).log("info", f"Waiting for execution {task.held_by}, which is running this load.")
+                executions.want(task.held_by or 0)
             executions.close_orphans("id = ?", task.held_by)
         if held:
             with self._turn:
@@ -200,7 +204,13 @@ class _Run:
     def _context(self, task: Task) -> StepContext:
         context = context_of(task.attempt, task.load.name, self._plan.environment, self._catalog, self._audience)
         context.sessions, context.is_superseded = task.load.sessions, self._is_superseded
+        context.has_company = lambda: task.load.running > 1
+        context.is_draining = partial(self._is_awaited, task.load)
         return context
+
+    def _is_awaited(self, load: LoadRun) -> bool:
+        is_reload_due = load.next_reload is not None and load.next_reload <= self._catalog.now()
+        return (is_reload_due and load.running == 1) or self._catalog.executions.is_wanted(self._id)
 
     def _do(self, task: Task, step: _Running) -> Ending | Expansion:
         name = task.attempt.step
@@ -220,11 +230,14 @@ class _Run:
     def _attempt(self, task: Task, context: StepContext) -> Ending | Expansion:
         load, spec = task.load, task.spec
         if spec is None:
-            expansion = self._plan.expand(load.name)
+            expansion = self._plan.expand(load.name, self._catalog.reloads.of(load.name))
+            load.next_reload = expansion.next_reload
             context.check_canceled()
             load.connections = frozenset(name for each in expansion.steps.values() for name in each.connections)
             if not expansion.steps and self._plan.selects(load.name):
-                return Ending("OK", StepResult(message="Nothing to do."), finished=True)
+                return Ending(
+                    "OK", StepResult(message="Nothing to do.", is_idle=self._plan.options.is_continuous), finished=True
+                )
             if list(expansion.steps) != [load.name]:
                 with self._turn:
                     self._agenda.check_names(task, expansion)
@@ -247,4 +260,12 @@ class _Run:
         context.check_canceled()
         if not spec.is_repeatable:
             self._catalog.steps.put_in_doubt(task.attempt)
-        return perform(partial(loads.kind_of(spec.kind).run, spec), context)
+        work, load = partial(loads.kind_of(spec.kind).run, spec), self._plan.loads[task.load.name]
+        if not load.follows_log:
+            return perform(work, context)
+        with log_reports(spec.load, load, context, self._catalog):
+            ending = perform(work, context)
+        if ending.status == "OK" and spec.options.is_reload_due:
+            moment = self._plan.reloading.moment if self._plan.reloading else spec.options.load_time
+            self._catalog.reloads.note(spec.load, spec.name, moment or self._catalog.now())
+        return ending

@@ -12,6 +12,8 @@ from loadbay.core.errors import CanceledError
 from loadbay.core.sessions import Sessions
 
 Level = Literal["debug", "info", "warning", "error"]
+# What `Source.log` is given: a name, a slot and a publication.
+OpenedAs = tuple[str, str | None, str | None]
 # Stands between the name of an archive and that of a member.
 MEMBER = "/"
 
@@ -63,12 +65,15 @@ class StepSpec:
 class LogState:
     """How far a load is behind its source's log. It holds no secret."""
 
-    # How old the oldest change may be that the target lacks: 0 at the log's end.
-    lag_seconds: float = 0.0
+    # How old the oldest change may be that the target lacks: 0 at the log's end. None where it is not known.
+    lag_seconds: float | None = None
     # How much log the source keeps for this load, if it tells.
     retained_bytes: int | None = None
     # What the load holds in the source until it is dropped, such as a slot's name. None if it holds nothing.
     slot: str | None = None
+    opened_as: OpenedAs | None = None
+    # The last one that is committed in the target.
+    position: int | None = None
 
 
 @dataclass

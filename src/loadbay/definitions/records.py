@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
@@ -53,6 +53,14 @@ class Load(Record):
         if timeout is not None and not timeout:
             raise ValueError("It must be more than 0. For no limit, leave it out.")
         return timeout
+
+    @model_validator(mode="after")
+    def _has_the_log_it_speaks_of(self) -> Self:
+        if self.expect and self.expect.is_of_log and not self.follows_log:
+            raise Mistake(("expect",), "lag and retained are for method: cdc. For this load, write {within: 15m}.")
+        if self.schedule and self.schedule.reload_every and not self.follows_log:
+            raise Mistake(("schedule", "reload_every"), "It is for the tables of a load with method: cdc.")
+        return self
 
     @property
     def shares_tables(self) -> bool:

@@ -12,12 +12,13 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
 
-from loadbay.definitions.base import Duration, Record, parse_duration
+from loadbay.definitions.base import Duration, Record, parse_duration, write_duration
 from loadbay.definitions.problems import Mistake, suggest
 
 Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 WEEKDAYS: tuple[Weekday, ...] = get_args(Weekday)
 YEARS = range(1970, 3000)
+MAX_RELOAD_TICKS = 1000
 
 _INTERVAL = re.compile(r"([0-9]{1,13}) ?(ms|mo|[wdhms])")
 _RHYTHMS = ("continuous", "every", "cron", "after", "after_all")
@@ -50,6 +51,14 @@ def _interval(value: object) -> Interval:
     if not interval.duration:
         raise ValueError("The interval must be longer than zero. To load files as they come, write continuous.")
     return interval
+
+
+def _reload_every(value: object) -> timedelta | int:
+    with suppress(ValueError):
+        every = int(str(value)) if str(value).isdecimal() else parse_duration(value)
+        if every and (isinstance(every, timedelta) or every <= MAX_RELOAD_TICKS):
+            return every
+    raise ValueError(f"Write a number of intervals from 1 to {MAX_RELOAD_TICKS:,}, or a duration such as 4h or 1d.")
 
 
 def parse_time(value: object) -> datetime:
@@ -100,6 +109,11 @@ def _listed(value: object) -> object:
 
 Every = Annotated[Interval, PlainValidator(_interval, json_schema_input_type=str), PlainSerializer(str)]
 Start = Annotated[datetime, PlainValidator(parse_time, json_schema_input_type=str), PlainSerializer(datetime.isoformat)]
+ReloadEvery = Annotated[
+    timedelta | int,
+    PlainValidator(_reload_every, json_schema_input_type=str | int),
+    PlainSerializer(lambda value: value if isinstance(value, int) else write_duration(value)),
+]
 Cron = Annotated[str, AfterValidator(_firing_cron)]
 Zone = Annotated[str, AfterValidator(_known_zone)]
 Names = Annotated[list[str], BeforeValidator(_listed)]
@@ -117,6 +131,8 @@ class Schedule(Record):
     # Loads or plans.
     after: Names = Field(default_factory=list)
     after_all: Names = Field(default_factory=list)
+    # For the tables of a cdc load that have no log: a number of ticks, or a duration.
+    reload_every: ReloadEvery | None = None
     retry: Duration | None = None
     missed: Literal["asap", "skip"] = "asap"
     enabled: bool = True
@@ -151,6 +167,8 @@ class Schedule(Record):
             raise Mistake(("weekdays",), 'It needs every: 1d or weeks. Otherwise use a cron, as in "0 * * * 1-5".')
         if self.day and unit != "mo":
             raise Mistake(("day",), "It needs an interval in months, as in {every: 1mo, day: 15}.")
+        if isinstance(self.reload_every, int) and not (self.every or self.cron):
+            raise Mistake(("reload_every",), "This schedule has no interval to multiply. Give a duration, such as 15m.")
         if self.retry is not None and not self.retry:
             raise Mistake(("retry",), "It must be more than 0. For no retries, leave it out.")
         return self

@@ -88,7 +88,7 @@ class Tested:
             with open_database(context.environment.connection(connection), context) as database:
                 failures += [failure for test in own if (failure := _failure(database, test, spec.options))]
         passed = f"Tests: {len(tests) - len(failures)} of {len(tests)} passed."
-        return StepResult(message=passed, error="\n".join(failures) or None)
+        return StepResult(message=passed, error="\n".join(failures) or None, is_idle=spec.options.is_continuous)
 
     def explain(self, spec: StepSpec, environment: Environment) -> dict[str, Any]:
         if "tests" in spec.detail:

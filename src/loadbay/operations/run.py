@@ -231,6 +231,7 @@ def _refuse_lossy_full(plan: Plan) -> None:
 def _wait_for_turn(plan: str, catalog: Catalog, audience: Audience, cancel: threading.Event) -> None:
     if active := catalog.executions.active(plan):
         audience.log(plan, "info", f"Waiting for execution {active} to end.")
+        catalog.executions.want(active)
     while catalog.executions.active(plan):
         if cancel.is_set():
             raise CanceledError("Canceled.")

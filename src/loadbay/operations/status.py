@@ -1,19 +1,23 @@
-"""How each load and the scheduler are doing. No target is opened."""
+"""How each load and the scheduler are doing. No target is opened, and a source is only asked about its log."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from loadbay.catalog import Catalog
 from loadbay.catalog.load_states import FAILED, LoadState
+from loadbay.catalog.log_states import KnownLog
 from loadbay.catalog.schedulers import Check, SchedulerState
 from loadbay.catalog.schedules import ScheduleState
+from loadbay.core.environment import Environment
 from loadbay.core.errors import DefinitionError
 from loadbay.definitions.project import parse_load
 from loadbay.definitions.records import Load
 from loadbay.definitions.schedules import Schedule
 from loadbay.operations.project import ProjectHandle
+from loadbay.operations.slots import is_followed, name_to_drop
 from loadbay.scheduler.calendars import describe
-from loadbay.scheduler.deadlines import deadline_of, lateness
+from loadbay.scheduler.deadlines import deadline_of, excess, lateness
+from loadbay.scheduler.lags import looked_at
 from loadbay.scheduler.timing import is_on, next_check
 
 
@@ -37,6 +41,25 @@ class LoadStatus:
     deadline: datetime | None = None
     last_success: datetime | None = None
     last_delivery: datetime | None = None
+    # For a load that follows a log: how old the oldest change may be that it lacks, and what the source keeps for it.
+    lag_seconds: float | None = None
+    retained_bytes: int | None = None
+    slot: str | None = None
+    # Why the source could not be asked. The figures are then the last known.
+    log_problem: str | None = None
+
+
+@dataclass(frozen=True)
+class AbandonedSlot:
+    """It keeps the source's log for a load that is gone, or that no longer reads it."""
+
+    load: str
+    slot: str
+    connection: str
+    retained_bytes: int | None
+    log_problem: str | None
+    # What to give `drop`.
+    drop: str
 
 
 @dataclass(frozen=True)
@@ -48,6 +71,7 @@ class Status:
     loads: list[LoadStatus]
     # Why alerts wait in the outbox.
     undelivered: list[str]
+    abandoned_slots: list[AbandonedSlot]
 
 
 def status(project: ProjectHandle) -> Status:
@@ -55,9 +79,9 @@ def status(project: ProjectHandle) -> Status:
         scheduler, problem = catalog.schedulers.state(), None
         try:
             found = project.defined(catalog)
-            defined, plans = found.loads, found.plans
+            defined, plans, environment = found.loads, found.plans, found.environment
         except DefinitionError as error:
-            plans = {}
+            plans, environment = {}, Environment(project.root)
             stored = catalog.definitions.of("statement") | catalog.definitions.of("file")
             defined, problem = {name: parse_load(plain) for name, plain in stored.items()}, str(error)
         checks, running = catalog.schedulers.checks(), catalog.steps.claimed()
@@ -66,6 +90,7 @@ def status(project: ProjectHandle) -> Status:
             _load_status(name, load, states.get(name) or LoadState(), name in running, now)
             for name, load in defined.items()
         ]
+        known = catalog.log_states.all()
         loads += [_plan_status(catalog, name) for name in plans]
         undelivered = [f"Alert destination {place + 1}: {why}" for place, why in catalog.alerts.stuck().items()]
     schedules = [each.schedule for each in defined.values()] + [each.schedule for each in plans.values()]
@@ -73,9 +98,20 @@ def status(project: ProjectHandle) -> Status:
         _with_schedule(load, schedule, switches.get(load.name), checks.get(load.name), scheduler.running, now)
         for load, schedule in zip(loads, schedules, strict=True)
     ]
+    logs = looked_at([log for log in known if log.slot or is_followed(log, defined)], environment, now)
+    followed = {log.load: (log, why) for log, why in logs if is_followed(log, defined)}
+    loads = [
+        _with_log(load, defined[load.name], *followed[load.name], now) if load.name in followed else load
+        for load in loads
+    ]
+    abandoned = [
+        AbandonedSlot(log.load, log.slot, log.source.connection, log.retained_bytes, why, name_to_drop(log, defined))
+        for log, why in logs
+        if log.slot and not is_followed(log, defined)
+    ]
     problem = problem or scheduler.problem
     ok = problem is None and not scheduler.dead and not any(load.late or load.status in FAILED for load in loads)
-    return Status(ok, problem, scheduler, loads, undelivered)
+    return Status(ok, problem, scheduler, loads, undelivered, abandoned)
 
 
 def _load_status(name: str, load: Load, state: LoadState, running: bool, now: datetime) -> LoadStatus:
@@ -94,6 +130,19 @@ def _load_status(name: str, load: Load, state: LoadState, running: bool, now: da
         deadline=deadline,
         last_success=state.success_time,
         last_delivery=state.delivery_time,
+    )
+
+
+def _with_log(status: LoadStatus, load: Load, log: KnownLog, problem: str | None, now: datetime) -> LoadStatus:
+    late = excess(load, log, now)
+    return replace(
+        status,
+        late=status.late or late is not None,
+        error=" ".join(filter(None, (status.error, late))) or None,
+        lag_seconds=round(log.lag(now).total_seconds(), 3),
+        retained_bytes=log.retained_bytes,
+        slot=log.slot,
+        log_problem=problem,
     )
 
 

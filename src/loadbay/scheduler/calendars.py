@@ -12,6 +12,7 @@ from functools import lru_cache
 from itertools import count
 from zoneinfo import ZoneInfo
 
+from loadbay.definitions.base import write_duration
 from loadbay.definitions.schedules import WEEKDAYS, Interval, Schedule
 
 _DAY = timedelta(days=1)
@@ -174,13 +175,31 @@ def _weekdays(schedule: Schedule) -> list[int]:
 
 def describe(schedule: Schedule) -> str:
     """Say when it is due. Whether it is switched on is not part of that."""
+    if not (reload := schedule.reload_every):
+        return _rhythm_words(schedule)
+    if isinstance(reload, timedelta):
+        written = write_duration(reload)
+        unit = written.lstrip("0123456789")
+        words = _every(int(written.removesuffix(unit)), _UNITS[unit])
+    elif schedule.every and not schedule.weekdays:
+        words = _every(reload * schedule.every.count, _UNITS[schedule.every.unit])
+    else:
+        words = _every(reload, "run")
+    return f"{_rhythm_words(schedule)}; tables without CDC are reloaded {words}"
+
+
+def _every(count: int, unit: str) -> str:
+    return f"every {unit}" if count == 1 else f"every {count} {unit}s"
+
+
+def _rhythm_words(schedule: Schedule) -> str:
     if inputs := schedule.after or schedule.after_all:
         return f"after {(' or ' if schedule.after else ' and ').join(inputs)}"
     every, start = schedule.every, _wall_start(schedule)
     if schedule.cron:
         words = _cron_words(schedule.cron)
     elif every:
-        words = f"every {_UNITS[every.unit]}" if every.count == 1 else f"every {every.count} {_UNITS[every.unit]}s"
+        words = _every(every.count, _UNITS[every.unit])
     else:
         return "continuous"
     if every and every.counts_days:

@@ -6,6 +6,9 @@ from functools import partial
 
 from loadbay.catalog import Catalog
 from loadbay.catalog.load_states import LoadState
+from loadbay.catalog.log_states import KnownLog
+from loadbay.definitions.base import write_duration
+from loadbay.definitions.expectations import write_size
 from loadbay.definitions.records import Load
 from loadbay.definitions.schedules import Schedule
 from loadbay.scheduler.calendars import next_after
@@ -22,6 +25,8 @@ def deadline_of(load: Load, state: LoadState) -> datetime | None:
         last, earlier = state.delivery_time, state.earlier_delivery_time
     if expect.within:
         return max(since, last or since) + expect.within
+    if not expect.cron:
+        return None
     following = partial(next_after, Schedule(cron=expect.cron, timezone=expect.timezone), anchor=since)
 
     def owed_after(arrival: datetime | None) -> datetime | None:
@@ -42,24 +47,38 @@ def lateness(load: Load, deadline: datetime) -> str:
     return f"{what} was due by {deadline:%Y-%m-%d %H:%M:%S} UTC and has not come."
 
 
+def excess(load: Load, log: KnownLog | None, now: datetime) -> str | None:
+    """Say how the load is further behind its source's log than `expect` allows."""
+    if load.expect is None or log is None:
+        return None
+    lag, retained, said = load.expect.lag, load.expect.retained, []
+    if lag and log.lag(now) > lag:
+        since = f"{log.complete_time:%Y-%m-%d %H:%M:%S} UTC"
+        said.append(f"It may lack the changes since {since}, and the lag expected is {write_duration(lag)} at most.")
+    if retained and (size := log.retained_bytes or 0) > retained:
+        said.append(f"The source retains {write_size(size)} of log for it, more than {write_size(retained)}.")
+    return " ".join(said) or None
+
+
 class Deadlines:
     """Keeps the catalog's list of late loads true. It reads only the states that have changed."""
 
     def __init__(self, loads: Mapping[str, Load]) -> None:
         self._loads = {name: load for name, load in loads.items() if load.expect}
+        self._of_logs = [name for name, load in loads.items() if load.expect and load.expect.is_of_log]
         self._deadlines: dict[str, datetime | None] = {}
         self._revision = 0
 
     def review(self, catalog: Catalog) -> None:
         self._catch_up(catalog)
-        if self._late(catalog.now()).keys() == catalog.alerts.standing("late"):
+        if self._late(catalog).keys() == catalog.alerts.standing("late"):
             return
         # Again under the lock, as another process may just have loaded something and said so.
         with catalog.database.transaction():
             self._catch_up(catalog)
-            late, standing = self._late(catalog.now()), catalog.alerts.standing("late")
+            late, standing = self._late(catalog), catalog.alerts.standing("late")
             for name in sorted(late.keys() - standing):
-                catalog.alerts.begin(name, "late", lateness(self._loads[name], late[name]))
+                catalog.alerts.begin(name, "late", late[name])
             for name in standing - late.keys():
                 catalog.alerts.end(name, "late", "It is no longer late." if name in self._loads else None)
 
@@ -69,5 +88,8 @@ class Deadlines:
             if name in self._loads:
                 self._deadlines[name] = deadline_of(self._loads[name], state)
 
-    def _late(self, now: datetime) -> dict[str, datetime]:
-        return {name: deadline for name, deadline in self._deadlines.items() if deadline and deadline < now}
+    def _late(self, catalog: Catalog) -> dict[str, str]:
+        now, loads = catalog.now(), self._loads
+        logs = catalog.log_states.current() if self._of_logs else {}
+        behind = {name: why for name in self._of_logs if (why := excess(loads[name], logs.get(name), now))}
+        return behind | {name: lateness(loads[name], due) for name, due in self._deadlines.items() if due and due < now}

@@ -14,6 +14,7 @@ from loadbay.control.plans import Plan
 from loadbay.control.runner import execute
 from loadbay.core.errors import DefinitionError, PlanActiveError, describe_error
 from loadbay.definitions.project import MAX_EXECUTIONS
+from loadbay.scheduler.reloads import reloading
 
 
 class Dispatcher:
@@ -23,19 +24,24 @@ class Dispatcher:
         self.cancel = threading.Event()
         # By plan: the execution, and whether it did all that it could.
         self.running: dict[str, tuple[int, Future[bool]]] = {}
+        # The plans that wait on a log nearly all the time, and so do not count against the limit.
+        self._streams: set[str] = set()
 
     def is_running(self, plan: str) -> bool:
         """In this process or another. Asking whether an owner lives takes a moment, so our own are not asked."""
         return plan in self.running or self._catalog.executions.active(plan) is not None
 
     def ready(self, limit: int) -> list[Entry]:
+        limit = min(limit + len(self._streams & self.running.keys()), MAX_EXECUTIONS)
         if len(self.running) >= limit:
             return []
         heads = [entry for entry in self._catalog.queue.heads(limit) if entry.plan not in self.running]
         return heads[: limit - len(self.running)]
 
     def start(self, entry: Entry, plans: Mapping[str, Plan]) -> None:
-        run = self._threads.submit(self._run, entry, plans.get(entry.plan))
+        plan = plans.get(entry.plan)
+        (self._streams.add if plan and _is_stream(entry, plan) else self._streams.discard)(entry.plan)
+        run = self._threads.submit(self._run, entry, plan)
         self.running[entry.plan] = entry.id, run
         run.add_done_callback(lambda _: self._nudge())
 
@@ -51,6 +57,10 @@ class Dispatcher:
 
     def wait(self, seconds: float) -> bool:
         return not wait([run for _, run in self.running.values()], seconds).not_done
+
+    def end_streams(self) -> None:
+        for plan in self._streams & self.running.keys():
+            self._catalog.executions.want(self.running[plan][0])
 
     def close(self) -> None:
         self._threads.shutdown(wait=False)
@@ -75,6 +85,11 @@ class Dispatcher:
         request, steps = self._catalog.executions.request(entry.id), self._catalog.steps
         options = replace(request.options, params={**plan.options.params, **request.options.params})
         plan, names = replace(plan, options=options, select=request.select), set(request.only)
+        if plan.schedule and entry.trigger != "MANUAL":
+            now, state = self._catalog.now(), self._catalog.schedules.state(plan.name)
+            spacing = reloading(plan.schedule, state.anchor if state else now, entry.scheduled_time or now)
+            plan = replace(plan, options=replace(options, is_continuous=_is_stream(entry, plan)))
+            plan = plan if options.full else replace(plan, reloading=spacing)
         if old := request.resumed_from:
             plan = replace(plan, done=steps.succeeded(old), withheld=steps.in_doubt(old))
             names = {step.load for step in steps.of(old) if step.status != "OK"} or names
@@ -83,3 +98,8 @@ class Dispatcher:
         if not (chosen := {name: load for name, load in plan.loads.items() if name in names}):
             raise DefinitionError("The loads that were left to run are no longer in the plan.")
         return replace(plan, loads=chosen)
+
+
+def _is_stream(entry: Entry, plan: Plan) -> bool:
+    is_continuous = plan.schedule is not None and plan.schedule.continuous and entry.trigger != "MANUAL"
+    return is_continuous and any(load.follows_log for load in plan.loads.values())

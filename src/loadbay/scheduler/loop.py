@@ -139,6 +139,8 @@ class Scheduler:
         self._looks.shutdown(wait=False)
         self._dispatcher.close()
         self._dispatcher.collect()
+        with suppress(UnavailableError):
+            self._dispatcher.end_streams()
         if busy := self._dispatcher.running:
             self._audience.log(NAME, "info", f"Stopping after {', '.join(busy)}. A second signal cancels.")
         self.settle()

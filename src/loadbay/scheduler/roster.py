@@ -14,6 +14,7 @@ from loadbay.definitions.schedules import Schedule
 from loadbay.scheduler.calendars import is_calendar, next_after
 from loadbay.scheduler.duties import Duty, Post
 from loadbay.scheduler.lookouts import Lookout
+from loadbay.scheduler.streams import Stream
 from loadbay.scheduler.timing import INSTANT, LONGEST_RETRY, is_on
 
 _RHYTHM_KEYS = ("every", "start", "timezone", "weekdays", "day", "cron")
@@ -106,6 +107,8 @@ class Roster:
             tick = next_after(schedule, now - INSTANT, state.anchor)
             schedules.set_next(plan.name, tick)
         load = plan.loads.get(plan.name)
+        if load and load.follows_log and schedule.continuous:
+            return Stream(plan, self._post, state.anchor)
         if load and (tick or schedule.continuous) and isinstance(kind := loads.kind_of(load.kind), loads.Watchable):
             return Lookout(plan, self._post, state.anchor, tick, kind)
         if schedule.continuous:

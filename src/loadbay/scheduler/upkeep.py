@@ -3,16 +3,17 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
 from loadbay.catalog import Catalog
 from loadbay.control.audience import Audience
-from loadbay.core.errors import describe_error
+from loadbay.core.errors import UnavailableError, describe_error
 from loadbay.definitions.records import Load
 from loadbay.scheduler.alerts import Courier, Recipients
 from loadbay.scheduler.deadlines import Deadlines
+from loadbay.scheduler.lags import looked_at
 
 NAME = "upkeep"
 TURN_SECONDS = 1
@@ -20,6 +21,7 @@ PRUNE_SECONDS = 0.5
 # Lets other writers have the catalog between two batches.
 PRUNE_PAUSE_SECONDS = 0.005
 SEND_SECONDS = 10
+LOGS_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,16 @@ class Upkeep:
         self.turn(catalog, orders)
         self._courier.wait(1 if in_haste else SEND_SECONDS)
 
+    def look_at_logs(self, orders: Orders) -> None:
+        """Those that `expect` speaks of. A source that cannot be asked keeps its last figures, so its lag grows."""
+        if not (names := {name for name, load in orders.loads.items() if load.expect and load.expect.is_of_log}):
+            return
+        with suppress(UnavailableError), closing(self._connect()) as catalog:
+            logs = [log for name, log in catalog.log_states.current().items() if name in names]
+            for log, problem in looked_at(logs, orders.recipients.environment, catalog.now()):
+                if problem is None:
+                    catalog.log_states.note_look(log)
+
     @contextmanager
     def running(self, orders: Callable[[], Orders | None]) -> Iterator[None]:
         """On a thread and a connection of its own. It rests while there are no orders."""
@@ -70,9 +82,16 @@ class Upkeep:
             if (current := orders()) and not catalog.was_deleted:
                 self.last_turn(catalog, current, in_haste=True)
 
+        def look() -> None:
+            while not stopped.wait(LOGS_SECONDS):
+                if current := orders():
+                    self.look_at_logs(current)
+
         with closing(self._connect()) as catalog:
             thread = threading.Thread(target=work, args=(catalog,), name=NAME)
             thread.start()
+            # A source that hangs must hold up neither alerts nor the end.
+            threading.Thread(target=look, name="logs", daemon=True).start()
             try:
                 yield
             finally:

@@ -41,6 +41,10 @@ CREATE TABLE execution (
     retry_time TEXT,
     -- As JSON, the names of the idle steps whose rows were dropped, if a resume may need them.
     idle_steps TEXT,
+    -- Something waits for its end, so its steps wait for no more changes.
+    is_wanted BOOLEAN NOT NULL DEFAULT FALSE,
+    -- It followed a log and found nothing. Only the newest such execution of a plan is kept.
+    is_idle BOOLEAN NOT NULL DEFAULT FALSE,
     -- Forbids a running execution that nobody answers for.
     CHECK (status <> 'RUNNING' OR owner IS NOT NULL),
     -- Forbids an end without a result, and a result without an end.
@@ -56,6 +60,7 @@ CREATE INDEX execution_to_retry ON execution (retry_time) WHERE retry_time IS NO
 CREATE UNIQUE INDEX execution_tick ON execution (plan, scheduled_time) WHERE scheduled_time IS NOT NULL;
 -- Forbids two resumes of one execution, which would both run what it left.
 CREATE UNIQUE INDEX execution_resume ON execution (resumed_from) WHERE resumed_from IS NOT NULL;
+CREATE INDEX execution_idle ON execution (plan) WHERE is_idle;
 CREATE INDEX execution_by_plan ON execution (plan, id);
 
 CREATE TABLE execution_step (
@@ -237,3 +242,26 @@ CREATE INDEX alert_by_destination ON alert (destination, id);
 
 CREATE TABLE pruning (id INTEGER PRIMARY KEY CHECK (id = 1), time TEXT NOT NULL);
 CREATE INDEX execution_by_end ON execution (end_time, id);
+
+-- The time is that of the tick which the reload answered, so that a late start does not push the next one back.
+CREATE TABLE reload (load TEXT NOT NULL, step TEXT NOT NULL, time TEXT NOT NULL, PRIMARY KEY (load, step));
+
+CREATE TABLE log_state (
+    id INTEGER PRIMARY KEY,
+    load TEXT NOT NULL,
+    -- What it holds in the source, in words.
+    slot TEXT,
+    is_current BOOLEAN NOT NULL DEFAULT TRUE,
+    -- Enough to reach the log when the load is gone. Secrets are masked, and `settings` and `opened_as` are JSON.
+    connection TEXT,
+    settings TEXT,
+    place TEXT,
+    opened_as TEXT,
+    position BIGINT,
+    complete_time TEXT NOT NULL,
+    retained_bytes BIGINT,
+    measured_time TEXT NOT NULL,
+    UNIQUE (load, slot)
+);
+-- Forbids a load to follow two logs.
+CREATE UNIQUE INDEX log_state_current ON log_state (load) WHERE is_current;
