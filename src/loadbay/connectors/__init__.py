@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 
 # Each scheme's package.
 DATABASES = {"duckdb": "duckdb", "postgresql": "postgres", "postgres": "postgres", "sqlite": "sqlite"}
+SERVICES = {"odata+https": "odata", "odata+http": "odata", "singer": "singer"}
 # Each of these packages has a module `source` with `connect(connection, context, target)`.
-SOURCES = {**DATABASES, "mysql": "mysql", "mariadb": "mysql"}
+SOURCES = {**DATABASES, "mysql": "mysql", "mariadb": "mysql", **SERVICES}
 # The packages whose sessions have `refresh`, and may outlive a run.
 _SERVERS = ("postgres", "mysql")
 STORES = {"file": "local", "sftp": "sftp", "s3": "s3", "hdfs": "hdfs"}

@@ -24,9 +24,13 @@ def note(secret: str) -> None:
         _known = tuple(sorted({*_known, *spellings}, key=len, reverse=True))
 
 
+def is_secret_name(name: str) -> bool:
+    return _SECRET_NAME.search(name) is not None
+
+
 def note_reference(name: str, value: str, *, from_file: bool = False) -> None:
     """Note the value of a variable, file or setting if it is a secret. A folder's or table's name is not."""
-    if from_file or _SECRET_NAME.search(name):
+    if from_file or is_secret_name(name):
         note(value)
 
 

@@ -39,6 +39,9 @@ _SYSTEM_KEYS = {
     "sftp": ("timeout", "password", "private_key", "passphrase", "host_key", "known_hosts"),
     "s3": ("timeout", "endpoint", "region", "access_key_id", "secret_access_key", "session_token"),
     "hdfs": ("timeout", "config_dir"),
+    "odata+https": ("timeout", "user", "password", "token"),
+    "odata+http": ("timeout", "user", "password", "token", "allow_http"),
+    "singer": ("timeout", "config", "metadata", "env"),
 }
 _NEEDS = {
     "passphrase": "private_key",
@@ -94,6 +97,13 @@ class ConnectionSettings(Record):
     secret_access_key: Text | None = Field(default=None, repr=False)
     session_token: Text | None = Field(default=None, repr=False)
     config_dir: Text | None = None
+    user: Text | None = None
+    token: Text | None = Field(default=None, repr=False)
+    allow_http: bool | None = None
+    # A tap's settings, its catalog's metadata by pattern of streams, and its variables.
+    config: dict[str, Any] | None = Field(default=None, repr=False)
+    metadata: dict[str, dict[str, Any]] | None = None
+    env: dict[str, str] | None = Field(default=None, repr=False)
 
     @model_validator(mode="after")
     def _fits_its_system(self) -> Self:

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from loadbay.connectors import locate, open_database
+from loadbay.core.commands import Command, command_of
 from loadbay.core.environment import Environment
 from loadbay.core.errors import DefinitionError, LoadbayError
 from loadbay.core.scripts import generate, variables
 from loadbay.core.secrets import redact
 from loadbay.core.steps import RunOptions, StepContext
 from loadbay.definitions.execute import ExecuteLoad, Mode
-from loadbay.loads.execute.commands import Command, command_of
 from loadbay.loads.execute.outcomes import Outcome
 from loadbay.loads.execute.places import File, Table, pipeline_variables, place_of
 from loadbay.loads.execute.runtimes import Runtime, dialect_of, text_of

@@ -8,8 +8,9 @@ import shutil
 import signal
 import subprocess
 import time
+from collections import deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -28,7 +29,8 @@ GRACE = 0.5
 MOST_LOGGED, LONGEST_LINE = 1_000_000, 65_536
 _TAIL, _OVERLAP = 2000, 8192
 # It reads a group's number, and kills that group when its input ends, as it does if loadbay is killed.
-_WATCHER = ["/bin/sh", "-c", 'read group && { read nothing; kill -s KILL -- "-$group"; }']
+# It then removes the files that it was named.
+_WATCHER = ["/bin/sh", "-c", 'read group && { read nothing; kill -s KILL -- "-$group"; rm -f -- "$@"; }', "sh"]
 
 
 @dataclass
@@ -37,9 +39,13 @@ class Command:
     folder: Path
     variables: Mapping[str, str] = field(repr=False)
     masked: Sequence[str] = field(repr=False)
+    on_overflow: str = "target_data_uri keeps all of it."
+    # Files with its secrets, which must not outlive a loadbay that is killed.
+    private: Sequence[str] = ()
     # What is known once `output` has ended.
     exit_code: int = 1
     lines: int = 0
+    logged: int = 0
     tail: str = ""
 
     @property
@@ -57,17 +63,30 @@ class Command:
 
     def output(self, context: StepContext) -> Generator[list[str], None, None]:
         """Run it, and yield the lines that it prints on either stream, without secrets."""
-        if not self.folder.is_dir():
-            raise DefinitionError(self.problems()[0])
-        logged = 0
-        for lines in self._lines(self._chunks(context)):
+        with closing(self._chunks(context, subprocess.STDOUT)) as chunks:
+            yield from self._logged((chunk for chunk, _ in chunks), context)
+
+    def data(self, context: StepContext) -> Generator[bytes, None, None]:
+        """Run it, log its standard error, and yield its standard output as it is: nothing, while it is silent."""
+        rest = b""
+        with closing(self._chunks(context, subprocess.PIPE)) as chunks:
+            for data, said in chunks:
+                whole, newline, rest = (rest + said).rpartition(b"\n")
+                # Cutting a line could cut a secret, so one that has no end in sight is dropped.
+                rest = rest if len(rest) < MOST_LOGGED else b""
+                deque(self._logged(iter([whole + newline]), context), 0)
+                yield data
+        deque(self._logged(iter([rest]), context), 0)
+
+    def _logged(self, chunks: Iterator[bytes], context: StepContext) -> Iterator[list[str]]:
+        for lines in self._lines(chunks):
             text = "\n".join(lines)
             self.lines, self.tail = self.lines + len(lines), f"{self.tail}\n{text}"[-_TAIL:].lstrip("\n")
-            if logged < MOST_LOGGED:
+            if self.logged < MOST_LOGGED:
                 context.log("info", text)
-                logged += len(text) + 1
-                if logged >= MOST_LOGGED:
-                    context.log("warning", "The rest of the output is not logged. target_data_uri keeps all of it.")
+                self.logged += len(text) + 1
+                if self.logged >= MOST_LOGGED:
+                    context.log("warning", f"The rest of the output is not logged. {self.on_overflow}".strip())
             yield lines
 
     def _lines(self, chunks: Iterator[bytes]) -> Iterator[list[str]]:
@@ -89,15 +108,19 @@ class Command:
             text = text.replace(secret, secrets.MASK)
         return secrets.redact(text)
 
-    def _chunks(self, context: StepContext) -> Iterator[bytes]:
+    def _chunks(self, context: StepContext, errors: int) -> Generator[tuple[bytes, bytes], None, None]:
+        """Yield what it prints on its two streams. `errors` says whether the second is a pipe of its own."""
+        if not self.folder.is_dir():
+            raise DefinitionError(self.problems()[0])
         context.check_canceled()
-        with _started(_WATCHER, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, env={}) as watcher:
+        with _started([*_WATCHER, *self.private], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, env={}) as watcher:
             try:
-                process = _started(self.words, cwd=self.folder, env=self.variables)
+                process = _started(self.words, cwd=self.folder, env=self.variables, stderr=errors)
             except OSError as error:
                 self.exit_code = 127 if isinstance(error, FileNotFoundError) else 126
                 advice = "" if self.exit_code == 127 else " A script needs a #! line and the right to be executed."
-                yield os.fsencode(f"{self.words[0]} cannot be started: {error.strerror}.{advice}")
+                said = os.fsencode(f"{self.words[0]} cannot be started: {error.strerror}.{advice}")
+                yield (b"", said) if errors == subprocess.PIPE else (said, b"")
                 return
             with process, _group_of(process, watcher):
                 yield from _printed(process, context)
@@ -116,7 +139,13 @@ def command_of(
             raise DefinitionError(f"The value of {name} holds a NUL character, which no command can be given.")
         variables["LOADBAY_" + re.sub(r"\W", "_", name).upper()] = text
     variables |= {name: environment.expand(value) for name, value in env.items()}
-    given = [environment.expand(found[0]) for text in (*words, *env.values()) for found in REFERENCE.finditer(text)]
+    masked = masks_for([*words, *env.values()], environment)
+    return Command(list(map(environment.expand, words)), folder, variables, masked)
+
+
+def masks_for(texts: Sequence[str], environment: Environment) -> list[str]:
+    """Return the spellings of all that the references in these texts stand for, longest first."""
+    given = [environment.expand(found[0]) for text in texts for found in REFERENCE.finditer(text)]
     # Output is masked line by line, so a key of several lines is too.
     parts = {line.strip() for secret in given for line in secret.splitlines()}
     spellings = {
@@ -125,7 +154,7 @@ def command_of(
         if len(part) >= secrets.MIN_LENGTH
         for spelling in (part, *(encode(os.fsencode(part)) for encode in (quote, quote_plus)))
     }
-    return Command(list(map(environment.expand, words)), folder, variables, sorted(spellings, key=len, reverse=True))
+    return sorted(spellings, key=len, reverse=True)
 
 
 def _started(words: Sequence[str], **settings: Any) -> "subprocess.Popen[bytes]":
@@ -144,24 +173,27 @@ def _group_of(process: "subprocess.Popen[bytes]", watcher: "subprocess.Popen[byt
         watcher.kill()
 
 
-def _printed(process: "subprocess.Popen[bytes]", context: StepContext) -> Iterator[bytes]:
+def _printed(process: "subprocess.Popen[bytes]", context: StepContext) -> Iterator[tuple[bytes, bytes]]:
     """A child may hold the pipe open after the command has ended, so the pipe's end is waited for only briefly."""
-    assert process.stdout is not None
-    poll, deadline, is_open = select.poll(), None, True
-    poll.register(process.stdout, select.POLLIN)
-    while is_open or process.poll() is None:
+    pipes = [pipe.fileno() if pipe else -1 for pipe in (process.stdout, process.stderr)]
+    poll, deadline, unended = select.poll(), None, set(pipes) - {-1}
+    for pipe in unended:
+        poll.register(pipe, select.POLLIN)
+    while unended or process.poll() is None:
         if deadline is None and (context.canceled or process.poll() is not None):
             deadline = time.monotonic() + GRACE
             if context.canceled:
                 _signal(process, signal.SIGTERM)
         is_late = deadline is not None and time.monotonic() > deadline
-        if not is_open:
+        if not unended:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.05)
-        elif poll.poll(50):
-            # One read takes all that a pipe holds, so nothing that the command itself printed is left behind.
-            yield (chunk := process.stdout.read(1 << 20))
-            is_open = bool(chunk)
+        # One read takes all that a pipe holds, so nothing that the command itself printed is left behind.
+        read = {pipe: os.read(pipe, 1 << 20) for pipe, _ in poll.poll(50 if unended else 0)}
+        for ended in [pipe for pipe, chunk in read.items() if not chunk]:
+            poll.unregister(ended)
+            unended.remove(ended)
+        yield read.get(pipes[0], b""), read.get(pipes[1], b"")
         if is_late:
             break
     if deadline is not None:

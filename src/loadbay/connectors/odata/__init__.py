@@ -1,0 +1,1 @@
+"""OData services of versions 2 and 4, in JSON."""

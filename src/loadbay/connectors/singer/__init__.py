@@ -1,0 +1,1 @@
+"""Singer taps, each run as a process of its own."""
