@@ -7,6 +7,7 @@ import psycopg
 from bench.data import TYPES, Dataset, checksum, generate
 from bench.trials import TABLE, Bench
 from tests.servers.mariadb import MariaDb
+from tests.servers.postgres import Postgres
 from tests.support import query
 
 COLUMNS = ", ".join(f"{name} {sql_type}" for name, sql_type in TYPES.items())
@@ -26,8 +27,10 @@ class Origin:
         return f"({' union all '.join(f'select * from {table}' for table in self.tables)}) everything"
 
 
-def in_postgres(bench: Bench, rows: int, tables: int = 1, indexed: bool = False) -> Origin:
-    dataset, url = generate(bench.scratch / "data", rows, tables), bench.postgres.create_database()
+def in_postgres(
+    bench: Bench, rows: int, tables: int = 1, indexed: bool = False, server: Postgres | None = None
+) -> Origin:
+    dataset, url = generate(bench.scratch / "data", rows, tables), (server or bench.postgres).create_database()
     names = [TABLE] if tables == 1 else [f"{TABLE}_{number}" for number in range(tables)]
     with psycopg.connect(url) as session:
         session.execute("create schema bench")

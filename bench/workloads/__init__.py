@@ -1,6 +1,17 @@
 """One module per family. A workload takes the `Bench` and yields rows of the table."""
 
-from bench.workloads import arrival, csv_loads, distribution, formats, memory, models, replication, scheduler, steps
+from bench.workloads import (
+    arrival,
+    capture,
+    csv_loads,
+    distribution,
+    formats,
+    memory,
+    models,
+    replication,
+    scheduler,
+    steps,
+)
 
 WORKLOADS = {
     "csv-to-duckdb": csv_loads.into_duckdb,
@@ -15,6 +26,8 @@ WORKLOADS = {
     "merge-to-duckdb": replication.merge_into_duckdb,
     "idle-tables": replication.idle_tables,
     "compare-and-verify": replication.compare_and_verify,
+    "cdc-catch-up": capture.postgres_catch_up,
+    "cdc-lag": capture.postgres_lag,
     "distribute": distribution.beside_a_loop,
     "distribute-scale": distribution.at_scale,
     "formats": formats.into_duckdb,
