@@ -48,6 +48,13 @@ class ChangeLog(ABC):
         """Wait until a snapshot would have every change to the table that the log lacks, and return the position."""
         return self.position()
 
+    def origin(self, position: int) -> str:
+        """Return what tells this log from another that has the same position. It raises `LogLost` if that is gone.
+
+        Keep it with a position: if it differs later, the log was reset or is another server's.
+        """
+        return ""
+
     def mark(self, before: int) -> dict[str, Any]:
         """Describe the snapshot that the source is in, as JSON. `before` is the position just before it was taken.
 

@@ -45,12 +45,15 @@ class Changes:
         return len(self.operations)
 
     def only(self, kept: Flags) -> "Changes":
-        if kept.all():
-            return self
+        return self if kept.all() else self._part(kept, self.new.filter(kept), self.old.filter(kept))
+
+    def between(self, start: int, end: int) -> "Changes":
+        return self._part(slice(start, end), self.new[start:end], self.old[start:end])
+
+    def _part(self, kept: Flags | slice, new: pa.RecordBatch, old: pa.RecordBatch) -> "Changes":
         numbers = (self.order[kept], self.transactions[kept], self.times[kept], self.positions[kept])
-        rows = (self.new.filter(pa.array(kept)), self.old.filter(pa.array(kept)))
         unsent = {name: flags[kept] for name, flags in self.unsent.items()}
-        return Changes(self.table, self.operations[kept], *numbers, *rows, self.has_old[kept], unsent)
+        return Changes(self.table, self.operations[kept], *numbers, new, old, self.has_old[kept], unsent)
 
 
 @dataclass(frozen=True)

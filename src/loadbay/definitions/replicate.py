@@ -25,7 +25,9 @@ Lookback = Annotated[
     PlainValidator(_lookback, json_schema_input_type=str | int),
     PlainSerializer(lambda value: value if isinstance(value, int) else write_duration(value)),
 ]
-Method = Literal["reload", "compare", "cursor"]
+Method = Literal["reload", "compare", "cursor", "cdc"]
+# Ends the name of the table in which another's changes are stored.
+CHANGES_SUFFIX = "__ct"
 Treatment = Literal["exclude", "hash", "keep"]
 NewColumns = Literal["add", "ignore", "fail"]
 
@@ -58,6 +60,11 @@ class ReplicateLoad(Load):
     cursor: Text | None = None
     # How far behind the cursor a late row is still found. None: the method's default.
     lookback: Lookback | None = None
+    # With method: cdc, whether changes are applied to a copy, stored in a change table, or both.
+    changes: list[Literal["apply", "store"]] = Field(default=["apply"], min_length=1)
+    # PostgreSQL's, if the load is not to make its own.
+    slot: Text | None = None
+    publication: Text | None = None
     # By `table.column` or `schema.table.column`, with "*" in any part.
     columns: dict[str, Treatment] = Field(default_factory=dict)
     hash_key: Text | None = Field(default=None, repr=False)
@@ -73,6 +80,11 @@ class ReplicateLoad(Load):
             parse_table_name(REFERENCE.sub("x", parse_data_uri(text).path))
         return text
 
+    @field_validator("changes", mode="before")
+    @classmethod
+    def _may_be_one(cls, changes: object) -> object:
+        return [changes] if isinstance(changes, str) else changes
+
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         if parse_data_uri(self.source).connection is None:
@@ -87,12 +99,19 @@ class ReplicateLoad(Load):
         methods = {self.method, *(own.method for own in self.tables.values())}
         if self.cursor and "cursor" not in methods:
             raise Mistake(("cursor",), "Only method: cursor uses it.")
+        for key in ("changes", "slot", "publication"):
+            if key in self.model_fields_set and "cdc" not in methods:
+                raise Mistake((key,), "Only method: cdc uses it.")
         if self.method == "cursor" and not self.cursor and not self.tables:
             raise Mistake(("method",), "It needs the column that grows with each change, as in cursor: updated_at.")
         for name, own in self.tables.items():
             if own.cursor and (own.method or self.method) != "cursor":
                 raise Mistake(("tables", name, "cursor"), "Only method: cursor uses it.")
         return self
+
+    @property
+    def follows_log(self) -> bool:
+        return "cdc" in (self.method, *(own.method for own in self.tables.values()))
 
     @property
     def on_new_columns(self) -> NewColumns:

@@ -99,6 +99,14 @@ class Stage:
         staged = f"SELECT 1 FROM {self.database.name(self.table)} AS s WHERE {self._matched()}"
         return self.database.execute(f"DELETE FROM {self.database.name(table)} AS t WHERE NOT EXISTS ({staged})")
 
+    def values_in(self, table: TableName, key: Sequence[str], column: str) -> pa.Table:
+        """Return the table's `value` of a column for the staged rows that it has, and the `row` number of each."""
+        stage, matched = self.database.name(self.table), replace(self, key=key)._matched()
+        joined = f"{stage} AS s JOIN {self.database.name(table)} AS t ON {matched}"
+        query = f'SELECT s.{_ORDER.name} AS "row", t.{quote(column)} AS "value" FROM {joined}'
+        self.database.index_stage(self.table, key)
+        return pa.Table.from_batches(list(self.database.read(query)))
+
     def drop_superseded(self) -> None:
         stage, key = self.database.name(self.table), ", ".join(map(quote, self.key))
         age = DELIVERY.name if DELIVERY.name in self.columns else _ORDER.name

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from loadbay.connectors import dialect_of, open_database, open_source
 from loadbay.core.environment import DEFAULT_CONNECTION, Environment
 from loadbay.core.errors import LoadbayError
-from loadbay.core.names import parse_table_name
+from loadbay.core.names import TableName, parse_table_name
 from loadbay.core.patterns import target_of
 from loadbay.core.steps import RunOptions, StepContext, StepResult, StepSpec
 from loadbay.core.touches import Tables, Touches
 from loadbay.core.uris import parse_data_uri
-from loadbay.definitions.replicate import ReplicateLoad
+from loadbay.definitions.replicate import CHANGES_SUFFIX, ReplicateLoad
 from loadbay.loads import Holding, Others
 from loadbay.loads.verification.verdicts import Verdict
 
@@ -26,9 +26,10 @@ class Replicate:
         pattern, to = (parse_table_name(environment.expand(uri.path)) for uri in (origin, destination))
         # The pattern matches itself, which gives the narrowest pattern for its copies.
         written = target_of(pattern, pattern, to) if pattern.schema or "*" not in (to.schema or "") else to
+        tables = [written, *[TableName(written.schema, written.name + CHANGES_SUFFIX)] * ("store" in load.changes)]
         return Touches(
             frozenset([Tables.on(origin.connection or "", pattern, environment)]),
-            frozenset([Tables.on(destination.connection or DEFAULT_CONNECTION, written, environment)]),
+            frozenset(Tables.on(destination.connection or DEFAULT_CONNECTION, each, environment) for each in tables),
         )
 
     def steps(self, name: str, load: ReplicateLoad, options: RunOptions, environment: Environment) -> list[StepSpec]:
@@ -40,25 +41,34 @@ class Replicate:
         destination = environment.connection(side(load.to, environment)[0])
         with open_source(environment.connection(origin), StepContext(environment), destination) as source:
             copies = selected(load, environment, source)
-        definition, is_single = load.plain(), len(copies) == 1 and "*" not in str(pattern)
-        shared = surveys(copies, options)
-        return [
-            StepSpec(
-                name if is_single else f"{name}.{copy.name}",
-                name,
-                load.kind,
-                definition,
-                options,
-                detail={"copy": copy, "survey": shared.get(copy.name)},
-                priority=copy.priority,
-                connections=tuple(dict.fromkeys([copy.source_connection, copy.target_connection])),
-            )
-            for copy in copies
-        ]
+            definition, shared = load.plain(), surveys(copies, options)
+            is_single = len(copies) == 1 and "*" not in str(pattern) and not load.follows_log
+
+            def step_of(copy: "TableCopy") -> StepSpec:
+                return StepSpec(
+                    name if is_single else f"{name}.{copy.name}",
+                    name,
+                    load.kind,
+                    definition,
+                    options,
+                    detail={"copy": copy, "survey": shared.get(copy.name)},
+                    priority=copy.priority,
+                    connections=tuple(dict.fromkeys([copy.source_connection, copy.target_connection])),
+                )
+
+            if not load.follows_log:
+                return list(map(step_of, copies))
+            from loadbay.loads.replicate.log import plan
+
+            return plan.steps(load, source, copies, step_of)
 
     def run(self, spec: StepSpec, context: StepContext) -> StepResult:
         from loadbay.loads.replicate.table import replicate
 
+        if "capture" in spec.detail:
+            from loadbay.loads.replicate.log import step
+
+            return step.run(spec, context)
         copy, survey = spec.detail["copy"], spec.detail["survey"]
         if survey and survey.finds_idle(copy, context):
             return StepResult(is_idle=True)
@@ -67,8 +77,10 @@ class Replicate:
     def holdings(self, load: ReplicateLoad, environment: Environment, others: Others) -> Sequence[Holding]:
         from loadbay.loads.holdings import tables_of
         from loadbay.loads.replicate.copies import FEED
+        from loadbay.loads.replicate.log import plan
 
-        return tables_of(load, self.touches(load, environment).writes, FEED, environment, others)
+        held = tables_of(load, self.touches(load, environment).writes, FEED, environment, others)
+        return [*plan.holdings(load, environment, [table for each in held for table in each.tables]), *held]
 
     def verify(
         self, name: str, load: ReplicateLoad, context: StepContext, *, select: Sequence[str], repair: bool
@@ -78,7 +90,12 @@ class Replicate:
         return verify(name, load, context, select, repair)
 
     def explain(self, spec: StepSpec, environment: Environment) -> dict[str, Any]:
-        return explained(spec.detail["copy"], environment)
+        if "copy" not in spec.detail:
+            from loadbay.loads.replicate.log import plan
+
+            return plan.explained(spec.detail["capture"])
+        facts = {"reloaded_because": spec.detail.get("reason"), "copied_already": spec.detail.get("is_copied")}
+        return explained(spec.detail["copy"], environment) | {name: fact for name, fact in facts.items() if fact}
 
     def check(self, load: ReplicateLoad, environment: Environment, *, offline: bool) -> list[str]:
         from loadbay.connectors.places import side
@@ -98,9 +115,13 @@ class Replicate:
                 sound = [copy for copy in copies if not copy.problem]
                 found = source.missing_rights([copy.source for copy in sound])
                 found += [problem for copy in sound for problem in cursor.problems(source, copy)]
-            with open_database(destination, StepContext(environment), create=False) as database:
-                for copy in copies:
-                    found += _problems(copy, database)
+                with open_database(destination, StepContext(environment), create=False) as database:
+                    for copy in copies:
+                        found += _problems(copy, database)
+                    if load.follows_log:
+                        from loadbay.loads.replicate.log import plan
+
+                        found += plan.problems(load, source, database, copies)
         except LoadbayError as error:
             return [str(error)]
         return list(dict.fromkeys(found))

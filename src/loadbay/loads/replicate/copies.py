@@ -13,6 +13,8 @@ from loadbay.definitions.replicate import Method, NewColumns
 
 # A table is the copy of one source at a time. Which one is part of the fingerprint.
 FEED = "replica"
+# In a position: up to where in a log the rows may be ahead of it. A copy or a repair leaves that unknown.
+UNSURE = "unsure_until"
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from loadbay.loads.replicate.hashing import hasher, secret_of
 from loadbay.loads.replicate.shape import evolve, in_target, target_columns
 from loadbay.writing.casts import as_text, cast
 
-__all__ = ["batches", "evolve", "in_target", "target_columns", "undecoded"]
+__all__ = ["batches", "checked", "evolve", "in_target", "target_columns", "undecoded"]
 
 _SHOWN_CHARACTERS = 80
 
@@ -35,7 +35,7 @@ def batches(
 
         def prepared(batch: pa.RecordBatch) -> pa.RecordBatch:
             pairs = zip(batch.columns, copy.columns, strict=True)
-            return _cast([hashes(v, own) if own.name in copy.hashed else v for v, own in pairs], copy, columns)
+            return checked([hashes(v, own) if own.name in copy.hashed else v for v, own in pairs], copy, columns)
 
         read = stack.enter_context(closing(_read(source, copy, where, order)))
         first = list(islice(read, 2))
@@ -77,14 +77,16 @@ def _read(
         ) from None
 
 
-def _cast(values: Sequence[pa.Array], copy: TableCopy, columns: Sequence[Column]) -> pa.RecordBatch:
+def checked(values: Sequence[pa.Array], copy: TableCopy, columns: Sequence[Column]) -> pa.RecordBatch:
+    """Cast the values of the copy's columns to the target's, or name the first that does not fit."""
+
     def each() -> Iterator[pa.Array]:
         for given, column in zip(values, columns, strict=True):
             result, misfits = cast(given, column)
             if misfits:
                 row = int(misfits[0].rows.argmax())
                 by_name = {own.name: own_values for own, own_values in zip(copy.columns, values, strict=True)}
-                key = ", ".join(f"{name} = {_shown(by_name[name], row)}" for name in copy.key)
+                key = ", ".join(f"{name} = {_shown(by_name[name], row)}" for name in copy.key if name in by_name)
                 raise DataError(
                     f'{copy.source.name}{f", the row with {key}" if key else ""}, column "{column.name}": '
                     f"{_shown(given, row)} {misfits[0].reason}. {copy.target} is as it was. "

@@ -24,7 +24,7 @@ def replicate(copy: TableCopy, options: RunOptions, context: StepContext) -> Ste
     with opened(copy, context) as (source, target):
         seen = target.stream()
         if not seen.version:
-            _refuse_foreign(target)
+            refuse_foreign(target)
         return with_odd_as_text(partial(_update, source, target, seen, options), settled(copy, seen.position), context)
 
 
@@ -73,7 +73,7 @@ def _has_range(options: RunOptions) -> bool:
     return (options.start, options.end) != (None, None)
 
 
-def _refuse_foreign(target: Target) -> None:
+def refuse_foreign(target: Target) -> None:
     database = target.database
     feeds = bookkeeping.feeds_of(database, target.table) if database.is_prepared else []
     if feeds and database.columns(target.table):

@@ -17,7 +17,7 @@ from loadbay.core.secrets import redact
 from loadbay.core.steps import StepContext
 from loadbay.core.types import Column
 from loadbay.definitions.replicate import ReplicateLoad
-from loadbay.loads.replicate.copies import FEED, TableCopy, is_outdated, settled
+from loadbay.loads.replicate.copies import FEED, UNSURE, TableCopy, is_outdated, settled
 from loadbay.loads.replicate.reading import batches
 from loadbay.loads.replicate.selection import selected
 from loadbay.loads.replicate.shape import in_target, target_columns
@@ -33,6 +33,8 @@ def verify(name: str, load: ReplicateLoad, context: StepContext, select: Sequenc
     origin, destination = (environment.connection(side(uri, environment)[0]) for uri in (load.source, load.to))
     with open_source(origin, context, destination) as source:
         copies = selected(load, environment, source)
+    if "apply" not in load.changes:
+        raise DefinitionError(f'"{name}" only stores changes, so it has no copy to compare. Add apply to `changes`.')
     chosen = [copy for copy in copies if not select or _is_selected(name, copy, select)]
     if not chosen:
         raise DefinitionError(f"No table matches {' or '.join(select)}. `loadbay run {name} --dry-run` lists them.")
@@ -85,6 +87,7 @@ def _verify_table(copy: TableCopy, context: StepContext, verdict: Verdict, repai
 
 def _after_repair(position: dict[str, Any]) -> dict[str, Any]:
     """A cursor stays where it is, and its next run reads again all that the repair may have written ahead of it."""
+    position = {name: fact for name, fact in position.items() if name != UNSURE}
     return position | {"cursor": position["cursor"] | {"is_exact": False}} if position.get("cursor") else position
 
 

@@ -1,0 +1,151 @@
+"""Writes one table's part of the log to its copy and its change table, within a transaction over many tables."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from loadbay.connectors.log import ChangeLog
+from loadbay.core.changes import Changes, Flags, TableEvent
+from loadbay.core.types import TEXT, Column
+from loadbay.loads.replicate.copies import UNSURE
+from loadbay.loads.replicate.log.capture import MARK, Mark
+from loadbay.loads.replicate.log.progress import Place
+from loadbay.loads.replicate.log.rows import Rows
+from loadbay.loads.replicate.reading import checked
+from loadbay.loads.replicate.shape import in_target, target_columns
+from loadbay.writing import change_table
+from loadbay.writing.casts import cast
+from loadbay.writing.merge import staged
+from loadbay.writing.net_effect import trail
+from loadbay.writing.target import Transaction
+
+# Values that were not sent are large, and no piece's size counts them. So many bytes of them are held at a time.
+_UNSENT_BYTES, _FIRST_UNSENT, _MOST_UNSENT = 32 << 20, 64, 4096
+
+
+class Outdated(Exception):
+    """The log cannot carry the copy on. `column` must be read as text in the next."""
+
+    def __init__(self, column: str | None = None) -> None:
+        self.column = column
+
+
+class Follower:
+    """A table that follows the log."""
+
+    def __init__(self, log: ChangeLog, rows: Rows, mark: Mark, place: Place) -> None:
+        self.log, self.rows, self.mark, self.place = log, rows, mark, place
+        self.copy, self.position = rows.copy, place.position or 0
+
+    def news(self, item: Changes | TableEvent, stores: bool) -> Changes | TableEvent | None:
+        """Return what is left to do of it. Raises `Outdated`."""
+        if isinstance(item, Changes):
+            is_new = item.positions > self.position
+            left = item.only(is_new if stores else is_new & ~self.copied(item))
+            return left if len(left) else None
+        if item.position <= self.position:
+            return None
+        if item.kind != "truncate" and not self.copied(item)[0]:
+            raise Outdated(item.column)
+        return item if item.kind == "truncate" else None
+
+    def copied(self, item: Changes | TableEvent) -> Flags:
+        if isinstance(item, Changes):
+            return self.log.copied(self.mark["snapshot"], item.transactions, item.positions)
+        return self.log.copied(self.mark["snapshot"], np.array([item.transaction]), np.array([item.position]))
+
+
+class Writer:
+    def __init__(self, follower: Follower, current: Transaction | None, stored: Transaction | None) -> None:
+        self.follower, self.copy, self.current, self.stored = follower, follower.copy, current, stored
+        self.parts = [part for part in (current, stored) if part]
+        self._columns = {part: target_columns(part.database, self.copy, part.columns) for part in self.parts}
+        is_whole = all(column in part.columns for part in self.parts for column in self._columns[part])
+        if not is_whole or self.parts[0].position.get(MARK, {}).get("id") != follower.mark["id"]:
+            raise Outdated
+
+    def write(self, item: Changes | TableEvent, first: int) -> None:
+        """`first` is the number in the change table of the piece's start."""
+        copied = self.follower.copied(item)
+        if isinstance(item, Changes):
+            if copied.any():
+                self._write_changes(item.only(copied), None, first)
+            if not copied.all():
+                self._write_changes(item.only(~copied), self.current, first)
+            return
+        if self.current and not copied[0]:
+            self.current.delete("true")
+            self.current.is_written = True
+        self._store(change_table.marker("T", first + 2 * item.order, item.position, item.transaction, item.time))
+
+    def mark_reload(self, number: int) -> None:
+        position = self.follower.mark["snapshot"]["position"]
+        self._store(change_table.marker("R", number, position, None, time.time_ns() // 1000))
+
+    def _write_changes(self, changes: Changes, current: Transaction | None, first: int) -> None:
+        rows, held, limit = self.follower.rows, self._held if current else None, _FIRST_UNSENT
+        lacking = np.flatnonzero(np.any(list(changes.unsent.values()), axis=0)) if changes.unsent else np.array([], int)
+        start = 0
+        while start < len(changes):
+            if current and current.position.get(UNSURE) is None:
+                self._doubt(current)
+            end = int(lacking[limit]) if len(lacking) > limit else len(changes)
+            logged = changes.between(start, end)
+            whole = rows.whole(logged, held, (current and current.position.get(UNSURE)) or 0)
+            if self.stored and len(told := rows.as_stored(whole, logged, held)):
+                self._store(*change_table.change_rows(told, first, logged.old.schema.names))
+            if current and len(whole):
+                self._apply(current, whole)
+            if current and rows.has_asked:
+                self._doubt(current)
+            start, lacking = end, lacking[limit:]
+            limit = min(max(limit * _UNSENT_BYTES // max(whole.new.nbytes, 1), 1), 4 * limit, _MOST_UNSENT)
+
+    def _doubt(self, current: Transaction) -> None:
+        current.advance(current.position | {UNSURE: self.follower.log.position()})
+        self.follower.rows.has_asked = False
+
+    def _apply(self, current: Transaction, changes: Changes) -> None:
+        key, effect = self.copy.key, trail(changes, self.copy.key)
+        if len(effect.removed):
+            current.delete_matching(self._cast(current, changes.old.select(key).take(effect.removed)))
+        if len(effect.kept):
+            kept = self._cast(current, changes.new.take(effect.kept))
+            current.write([kept], "merge", in_target(key, self.copy, self._columns[current]))
+        current.is_written = True
+
+    def _store(self, headers: pa.RecordBatch, values: pa.RecordBatch | None = None) -> None:
+        if self.stored is None:
+            return
+        own = {column.name: column for column in self.stored.columns}
+        named = {name: cast(headers[name], own[name])[0] for name in headers.schema.names}
+        if values is not None:
+            values = self._cast(self.stored, values)
+            named |= dict(zip(values.schema.names, values.columns, strict=True))
+        self.stored.write([pa.record_batch(named)], "append")
+
+    def _held(self, keys: pa.RecordBatch, name: str) -> pa.Array:
+        assert self.current
+        database, given = self.current.database, self._cast(self.current, keys)
+        *key, column = self._named(self.current, [*keys.schema.names, name])
+        type = TEXT if name in self.copy.hashed else self.copy.column(name).type
+        with staged(database, key, (), [given]) as stage:
+            rows = stage.values_in(self.current.table, given.schema.names, column.name)
+        places = pc.index_in(pa.array(np.arange(len(keys))), rows["row"].cast(pa.int64()))
+        found = rows["value"].take(places).combine_chunks()
+        if name in self.copy.key:  # Only asked to learn whether the row is there.
+            return found
+        values, misfits = cast(found, Column(name, type))
+        return pa.nulls(len(keys), type) if misfits else values
+
+    def _cast(self, part: Transaction, rows: pa.RecordBatch) -> pa.RecordBatch:
+        own = replace(self.copy, columns=tuple(map(self.copy.column, rows.schema.names)))
+        return checked(rows.columns, own, self._named(part, rows.schema.names))
+
+    def _named(self, part: Transaction, names: Sequence[str]) -> list[Column]:
+        by_name = {own.name: column for own, column in zip(self.copy.columns, self._columns[part], strict=True)}
+        return [by_name[name] for name in names]
