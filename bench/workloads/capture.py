@@ -97,7 +97,7 @@ def catch_up(
         bench.stack.callback(query, trials["subscription"].url, "drop subscription native")
     for round in range(bench.repeat):
         query(origin.url, ";".join(transaction(round * count + number, size, rows) for number in range(count)))
-        for name, follower in followers.items():
+        for name in followers:
             query(trials[name].url, "analyze")
             query(trials[name].url, "checkpoint")
             os.sync()

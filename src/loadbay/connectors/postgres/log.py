@@ -67,6 +67,14 @@ class PostgresLog(ChangeLog):
     def position(self) -> int:
         return log_end(self._database)
 
+    def epochs(self, tables: Sequence[SourceTable]) -> dict[TableName, str]:
+        return self._publication.epochs(tables)
+
+    def before_copy(self, table: SourceTable) -> int:
+        position = self.position()
+        publication.wait_for_commits(self._database, table)
+        return position
+
     def mark(self, before: int) -> dict[str, Any]:
         next, open, end = self._database.rows(_SNAPSHOT)[0]
         return {"position": before, "next": next, "open": open, "end": end}

@@ -1,6 +1,8 @@
 """Which tables the server writes to a load's stream. A table that it cannot identify rows of is never among them."""
 
+import time
 from collections.abc import Sequence
+from math import inf
 
 from loadbay.connectors.database import wait_for_lock
 from loadbay.connectors.postgres.session import Postgres
@@ -50,6 +52,25 @@ _EARLY_WRITERS = """
      AND w.database = (SELECT oid FROM pg_database WHERE datname = current_database())
     JOIN locks x ON x.virtualtransaction = w.virtualtransaction AND x.locktype = 'transactionid'
     WHERE pubname = $1 AND (prrelid = ANY ($2::oid[]) OR age(r.xmin) BETWEEN 0 AND age(x.transactionid))"""
+_WRITERS = f"""
+    WITH locks AS MATERIALIZED (SELECT * FROM pg_locks WHERE granted)
+    SELECT DISTINCT x.transactionid::text, current_setting('synchronous_standby_names') <> ''
+    FROM ({MEMBERS}) AS members JOIN locks w ON w.relation = member AND w.mode = 'RowExclusiveLock'
+    JOIN locks x ON x.virtualtransaction = w.virtualtransaction AND x.locktype = 'transactionid'
+    WHERE NOT EXISTS (SELECT FROM pg_stat_activity WHERE pid = w.pid AND state = 'idle in transaction')"""
+# The log has no word of a partition that comes, goes or is truncated, a column's values being rewritten by
+# ALTER TABLE, or an enum's label being renamed. Nor of what a table did while it was not published.
+_EPOCHS = """
+    SELECT root, md5(concat_ws('/',
+        (SELECT p.oid || '.' || coalesce(r.oid, 0) FROM pg_publication p
+         LEFT JOIN pg_publication_rel r ON prpubid = p.oid AND prrelid = root WHERE pubname = $2),
+        array(SELECT (oid, relfilenode) FROM pg_partition_tree(root) JOIN pg_class ON oid = relid
+              WHERE level > 0 ORDER BY oid),
+        array(SELECT (attnum, xmin) FROM pg_attribute WHERE attrelid = root AND attnum > 0 ORDER BY attnum),
+        array(SELECT enumlabel FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+              JOIN pg_enum e ON enumtypid IN (t.oid, typelem, typbasetype) WHERE attrelid = root ORDER BY e.oid)))
+    FROM unnest($1::oid[]) AS root"""
+_COMMIT_SECONDS = 0.5
 _OPEN = """
     SELECT transactionid::text, pid FROM pg_locks
     WHERE locktype = 'transactionid' AND granted AND mode = 'ExclusiveLock'"""
@@ -77,12 +98,23 @@ def obstacles(database: Postgres, tables: Sequence[SourceTable]) -> dict[TableNa
     return found
 
 
-def wait_for_transactions(database: Postgres, numbers: set[str] | None = None) -> None:
-    """Wait until these have ended, or all that are open now."""
+def wait_for_commits(database: Postgres, table: SourceTable) -> None:
+    """A commit is in the log a moment before snapshots see it, and for as long as a synchronous standby takes."""
+    writers = dict(database.rows(_WRITERS, oids_of([table])))
+    wait_for_transactions(database, set(writers), inf if any(writers.values()) else _COMMIT_SECONDS)
+
+
+def wait_for_transactions(database: Postgres, numbers: set[str] | None = None, seconds: float = inf) -> None:
+    """Wait until these have ended, or all that are open now. After so many seconds, go on without."""
+    deadline = time.monotonic() + seconds
     awaited = {number for number, _ in database.rows(_OPEN)} if numbers is None else numbers
 
     def attempt() -> str | None:
-        pids = [pid for number, pid in database.rows(_OPEN) if number in awaited] if awaited else []
+        pids = (
+            [pid for number, pid in database.rows(_OPEN) if number in awaited]
+            if awaited and time.monotonic() < deadline
+            else []
+        )
         name = database.connection.name
         return f"{name}: a transaction from before the capture is open (server process {pids[0]})" if pids else None
 
@@ -122,6 +154,10 @@ class Publication:
             elif is_partial[int(table.identity)]:
                 found.append(f"{subject} has only some rows or columns of {table.name}. Run: {drop}; {add}")
         return found
+
+    def epochs(self, tables: Sequence[SourceTable]) -> dict[TableName, str]:
+        found = dict(self._database.rows(_EPOCHS, oids_of(tables), self.name))
+        return {table.name: found[int(table.identity)] for table in tables}
 
     def create(self) -> None:
         self._write(self._creation([]))

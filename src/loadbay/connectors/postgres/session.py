@@ -142,7 +142,7 @@ class Postgres(Database):
     def stream(self, command: str) -> Stream:
         """Give a replication session over to the stream that a command starts."""
         with self._sorting_errors():
-            return Stream(self._session.pgconn, command, self._sorted)
+            return Stream(self._session.pgconn, command, self._is_plain, self._sorted)
 
     def copy_raw(self, table: TableName, rows: RawRows) -> int:
         with closing(rows.pieces) as pieces:

@@ -4,10 +4,12 @@ import select
 import struct
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from operator import itemgetter
+from itertools import repeat
+from operator import call, itemgetter
 
 import psycopg
 from psycopg.pq import ExecStatus
@@ -26,11 +28,13 @@ _NOTHING_YET = (0, b"")
 class Stream:
     """Takes over a replication connection."""
 
-    def __init__(self, link: PGconn, command: str, sort: Callable[[psycopg.Error], LoadbayError]) -> None:
+    def __init__(self, link: PGconn, command: str, is_plain: bool, sort: Callable[[psycopg.Error], LoadbayError]) -> None:
         result = link.exec_(command.encode())
         if result.status != ExecStatus.COPY_BOTH:
             raise psycopg.errors.error_from_result(result)
         self._link, self._sort = link, sort
+        # A read of an encrypted connection gives one record, which is one message.
+        self._reads = 1 if is_plain else 256
         self._changed = threading.Condition()
         self._messages: list[bytes] = []
         self._size = self._received = 0
@@ -95,6 +99,8 @@ class Stream:
         """Return whether so much came that more may be there already."""
         link, messages = self._link, list[bytes]()
         link.consume_input()
+        if self._wait(0):
+            deque(map(call, repeat(link.consume_input, self._reads - 1)), 0)
         try:
             # No Python runs for a message. Past the stream's end it raises.
             messages += map(bytes, map(itemgetter(1), iter(partial(link.get_copy_data, 1), _NOTHING_YET)))
@@ -117,7 +123,7 @@ class Stream:
         self._link.put_copy_data(struct.pack(">cQQQq?", b"r", self._received, confirmed, confirmed, 0, True))
         self._link.flush()
 
-    def _wait(self, seconds: float) -> None:
+    def _wait(self, seconds: float) -> bool:
         poll = select.poll()
         poll.register(self._link.socket, select.POLLIN)
-        poll.poll(seconds * 1000)
+        return bool(poll.poll(seconds * 1000))
