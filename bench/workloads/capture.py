@@ -53,6 +53,9 @@ def ingestr(origin: Origin, trial: Trial) -> Command:
 
 def subscription(origin: Origin, trial: Trial) -> Command:
     """It has caught up when it has the source's highest key, which the last change inserts."""
+    # The server would let five seconds pass between two starts of its worker.
+    query(trial.url, "alter system set wal_retrieve_retry_interval = '20ms'")
+    query(trial.url, "select pg_reload_conf()")
     query(origin.url, f"create publication native for table {TABLE}")
     query(trial.url, f"create schema bench; create table {TABLE} ({COLUMNS}, primary key (id))")
     query(trial.url, f"create subscription native connection '{origin.url}' publication native")

@@ -68,6 +68,7 @@ def test_the_statements_that_problems_name_are_enough(capture, postgres_url):
     it.start()
     query(postgres_url, "insert into t values (1)")
     assert it.story() == [("I", None, (1, None))]
+    assert it.log.origin(it.position) == capture().log.origin(it.position) != ""
 
 
 def test_a_named_slot_and_publication_are_checked_used_and_left(capture, postgres_url):

@@ -21,6 +21,8 @@ from loadbay.core.changes import Flags, Numbers, Piece
 from loadbay.core.errors import DefinitionError
 from loadbay.core.names import TableName, quote
 
+# A server that was restored to an earlier moment, or promoted, writes on another timeline.
+_ORIGIN = "SELECT system_identifier || '/' || left(pg_walfile_name(pg_current_wal_lsn()), 8) FROM pg_control_system()"
 _SNAPSHOT = """
     SELECT pg_snapshot_xmax(s)::text::bigint, array(SELECT pg_snapshot_xip(s)::text::bigint),
            (pg_current_wal_insert_lsn() - '0/0')::bigint
@@ -66,6 +68,9 @@ class PostgresLog(ChangeLog):
 
     def position(self) -> int:
         return log_end(self._database)
+
+    def origin(self, position: int) -> str:
+        return str(self._database.rows(_ORIGIN)[0][0])
 
     def epochs(self, tables: Sequence[SourceTable]) -> dict[TableName, str]:
         return self._publication.epochs(tables)

@@ -100,9 +100,10 @@ class Postgres(Database):
         url = parse_url(connection.url)
         given = {"host": url.host, "port": url.port, "user": url.user, "password": url.password, "dbname": url.path[1:]}
         settings: dict[str, Any] = _DEFAULTS | {name: value for name, value in given.items() if value} | url.query
+        settings |= more
         try:
             self._session = psycopg.connect(
-                autocommit=True, cursor_factory=psycopg.RawCursor, prepare_threshold=None, **settings | more
+                autocommit=True, cursor_factory=psycopg.RawCursor, prepare_threshold=None, **settings
             )
         except psycopg.Error as error:
             sort = DefinitionError if isinstance(error, psycopg.ProgrammingError) else UnavailableError
