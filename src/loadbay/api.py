@@ -140,13 +140,15 @@ class Project:
         """`offset` and `limit` count workspaces."""
         return workspaces.datasets(self._project, load, workspaces=run.several(workspace), offset=offset, limit=limit)
 
-    def drop(self, load: str, *, data: bool = False, workspace: Sequence[str] | None = None) -> "Dropped":
+    def drop(
+        self, load: str, *, data: bool = False, workspace: Sequence[str] | None = None, forget: bool = False
+    ) -> "Dropped":
         """Unlike the command, it does not ask first."""
         from loadbay.operations.drop import drop
 
         if workspace is not None and not workspace:
             raise DefinitionError("No workspace is named. To drop the whole load, leave `workspace` out.")
-        return drop(self._project, load, data=data, workspaces=run.several(workspace or ()))
+        return drop(self._project, load, data=data, workspaces=run.several(workspace or ()), forget=forget)
 
     def check(self, *, offline: bool = False, alerts: bool = False) -> check.Report:
         return check.check(self._project, offline=offline, alerts=alerts)

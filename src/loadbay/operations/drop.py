@@ -47,7 +47,8 @@ def drop(
     places = {each.connection: environment.connection(each.connection).name for each in holdings}
     tables = [f"{t}@{places[each.connection]}" if len(places) > 1 else t for each in holdings for t in each.tables]
     extras = list(dict.fromkeys(extra for each in holdings for extra in each.extras))
-    listed = _listed([*tables, *extras, *_held([log for log in held if log.slot not in extras])])
+    untold = [log for log in held if not (log.opened_as and log.opened_as[0] in "".join(extras))]
+    listed = _listed([*tables, *extras, *_held(untold)])
     if confirm:
         fate = "drops these tables with all their rows" if data else "keeps the rows, and forgets what was loaded into"
         where = f" on {next(iter(places.values()))}" if len(places) == 1 else ""
@@ -86,13 +87,15 @@ def _drop_slots(
             for log in logs:
                 catalog.log_states.forget(log)
         return Dropped(name, [], False, f"Forgot {listed}. If it still exists, it goes on retaining log.")
+    named = [log for log in logs if log.opened_as and log.opened_as[1]]
+    staying = f" loadbay did not make {_listed(_held(named))}, so it stays until you drop it there." if named else ""
     if confirm:
-        confirm(f"This drops {listed}, and with it the changes that were never loaded.")
+        confirm(f"This retires {listed}, and with it the changes that were never loaded.{staying}")
     for log in logs:
         slots.retire(project, defined, log)
     with project.catalog() as catalog:
         catalog.reloads.forget(name)
-    return Dropped(name, [], False, f"Dropped {listed}. The tables were left as they are.")
+    return Dropped(name, [], False, f"Retired {listed}, and left the tables as they are.{staying}")
 
 
 def _held(logs: Sequence[KnownLog]) -> list[str]:

@@ -46,7 +46,9 @@ class Stream(Duty):
         else:
             self._failures += 1
             # One table that keeps failing must not delay the changes of the others.
-            is_flowing = any(s.status == "OK" and _rows(s) and s.end_time and s.end_time > self._started for s in steps)
+            is_flowing = any(
+                s.status == "OK" and _rows(s) and s.end_time and s.end_time >= self._started for s in steps
+            )
             delay = FIRST_RETRY if is_flowing else retry_delay(self._failures)
             self._next = max(now + FIRST_RETRY, self._started + (self._schedule.retry or delay))
         if entry.is_wanted:

@@ -57,6 +57,8 @@ class Upkeep:
         self._problem = problem
 
     def last_turn(self, catalog: Catalog, orders: Orders, *, in_haste: bool = False) -> None:
+        if not in_haste:
+            self.look_at_logs(orders)
         self.turn(catalog, orders)
         self._courier.wait(1 if in_haste else SEND_SECONDS)
 
