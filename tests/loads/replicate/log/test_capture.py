@@ -1,14 +1,21 @@
 import hashlib
 import hmac
+import json
 import random
+import subprocess
+import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import psycopg
 import pytest
 
+from loadbay.core.environment import Environment
 from loadbay.core.errors import DefinitionError
-from loadbay.loads.replicate import ranges, staging
+from loadbay.core.steps import RunOptions, StepContext
+from loadbay.definitions.replicate import ReplicateLoad
+from loadbay.loads.replicate import KIND, ranges, staging
 from tests.support import query, wait_until
 
 every_target = pytest.mark.parametrize(
@@ -17,6 +24,7 @@ every_target = pytest.mark.parametrize(
 postgres_only = pytest.mark.parametrize("capture", ["postgresql-postgresql"], indirect=True)
 ITEMS = "CREATE TABLE items (id int PRIMARY KEY, v int); INSERT INTO items VALUES (1, 10), (2, 20)"
 OTHERS = ITEMS.replace("items", "others")
+ADDING = "ALTER TABLE items ADD COLUMN w int DEFAULT 7; INSERT INTO items VALUES (4, 4, 4)"
 LARGE, OTHER_LARGE = (random.Random(seed).randbytes(25_000).hex() for seed in (1, 2))
 
 
@@ -153,17 +161,18 @@ def test_a_lost_log_stops_the_load_and_names_the_way_to_reload(capture):
 
 def test_a_long_transaction_over_two_tables_arrives_whole_and_once_despite_kills(capture):
     capture.define(changes=["apply", "store"])
-    capture.change(f"{ITEMS}; {OTHERS}")
+    capture.change(f"CREATE TABLE items (id int PRIMARY KEY, v text); {OTHERS}")
     capture.sync()
     capture.change(f"""
-        BEGIN; UPDATE others SET v = 0; INSERT INTO items SELECT n + 3, n FROM {numbers(130_000)};
+        BEGIN; UPDATE others SET v = 0; INSERT INTO items SELECT n, repeat('x', 3000) FROM {numbers(10_000)};
         DELETE FROM others WHERE id = 1; COMMIT""")
+    # One piece of the log makes four writes.
     capture.kill("in_write:5")
-    assert (capture.rows("items", "count(*)"), capture.rows("others")) == ([(2,)], [(1, 10), (2, 20)])
+    assert (capture.rows("items", "count(*)"), capture.rows("others")) == ([(0,)], [(1, 10), (2, 20)])
     capture.kill("before_acknowledge")
     capture.sync()
-    assert (capture.rows("items", "count(*)"), capture.rows("others")) == ([(130_002,)], [(2, 0)])
-    assert capture.rows("items__ct", "count(*), count(DISTINCT header__change_seq)") == [(130_001, 130_001)]
+    assert (capture.rows("items", "count(*)"), capture.rows("others")) == ([(10_000,)], [(2, 0)])
+    assert capture.rows("items__ct", "count(*), count(DISTINCT header__change_seq)") == [(10_001, 10_001)]
 
 
 def test_the_target_follows_changes_of_columns_and_drops_nothing(capture):
@@ -338,3 +347,27 @@ def test_a_transaction_that_was_open_during_a_new_copy_is_not_missed(capture):
         open_.commit()
     capture.sync()
     capture.assert_equal()
+
+
+@pytest.mark.parametrize("capture", ["postgresql-duckdb", "mysql-duckdb"], indirect=True)
+def test_a_continuous_step_lets_go_of_the_file_and_follows_a_new_column(capture):
+    capture.change(ITEMS)
+    capture.sync()
+    project = json.loads((capture.root / "loadbay.yaml").read_text())
+    load = ReplicateLoad.model_validate(project["loads"]["erp"])
+    environment = Environment(capture.root, {name: {"url": url} for name, url in project["connections"].items()})
+    spec = KIND.steps("erp", load, RunOptions(is_continuous=True), environment)[-1]
+    done = threading.Event()
+    context = StepContext(environment, is_draining=done.is_set, has_company=lambda: True)
+    with ThreadPoolExecutor() as pool:
+        step = pool.submit(KIND.run, spec, context)
+        try:
+            for sql, count in [("INSERT INTO items VALUES (3, 3)", 1), (ADDING, 5)]:
+                capture.change(sql)
+                wait_until(lambda count=count: step.done() or context.committed.rows_inserted >= count)
+            opening = [sys.executable, "-c", f"import duckdb; duckdb.connect('{capture.root}/target.duckdb')"]
+            wait_until(lambda: subprocess.run(opening, capture_output=True).returncode == 0)
+        finally:
+            done.set()
+    assert step.result().error is None
+    assert capture.rows("items") == [(1, 10, 7), (2, 20, 7), (3, 3, 7), (4, 4, 4)]

@@ -37,7 +37,7 @@ def first_copy(
         capture.claim(database, log)
         place = read_progress(database, capture.name).places.get(str(copy.target))
         earlier = position.get(MARK, {})
-        facts = {"id": os.urandom(8).hex(), "replaces": place and place.mark, "goes_on": not full}
+        facts: dict[str, Any] = {"id": os.urandom(8).hex(), "replaces": place and place.mark, "goes_on": not full}
         facts["odd"] = sorted({*earlier.get("odd", ()), *odd})
         return with_odd_as_text(partial(_copy, capture, source, log, targets[0], facts), copy, context)
 

@@ -59,7 +59,8 @@ def steps(
             if stream.version and (target.table not in present or stream.position["fingerprint"] != copy.fingerprint)
         }
     pending = {each.copy.name for each in standings if options.full or not each.mark}
-    is_following = len(pending) < len(standings)
+    # Even with no table to follow, the source must be told what it may forget.
+    is_following = bool(progress.version) and not (options.full and pending)
     capture = replace(capture, floor=log.position() if is_following else 0)
     captured, specs = {copy.name for copy in capture.copies}, []
     for copy in copies:
@@ -74,11 +75,13 @@ def steps(
             specs.append(replace(spec, detail=detail, is_reload=copy.name not in urgent))
     copying = [step_of(copy).name for copy in copies if copy.name in pending]
     first = replace(model, name=f"{model.load}._log", priority=max(copy.priority for copy in copies) + 1)
-    if is_following or (not pending and progress.version):
+    if is_following:
         specs.append(replace(first, detail={"capture": capture, "without": tuple(pending)}))
         first, copying = replace(first, name=f"{model.load}._catch_up"), [*copying, first.name]
     if pending:
-        specs.append(replace(first, detail={"capture": capture, "without": ()}, after=tuple(copying)))
+        # It does not stay, so that what follows the load sees the new copies at once.
+        last = replace(first, options=replace(options, is_continuous=False), after=tuple(copying))
+        specs.append(replace(last, detail={"capture": capture, "without": ()}))
     return specs
 
 

@@ -47,7 +47,8 @@ def meeting(source: Source, table: SourceTable, condition: str, rows: pa.RecordB
 def current(source: Source, table: SourceTable, keys: pa.RecordBatch, name: str) -> pa.Array:
     """Return the value that the row with each key has now, or NULL if there is no such row."""
     key, [column] = _columns(table, keys.schema.names), _columns(table, [name])
-    names, found = ", ".join(source.quote(part.name) for part in key), []
+    names = ", ".join(source.quote(part.name) for part in key)
+    found: list[pa.RecordBatch] = []
     for start in range(0, len(keys), _ROWS_A_QUERY):
         listed = ", ".join(f"({row})" for row in _literals(source, key, keys.slice(start, _ROWS_A_QUERY)))
         with closing(source.read(table, [*key, column], f"({names}) IN ({listed})")) as read:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from loadbay.connectors.source import Source, SourceTable
 from loadbay.core.changes import DELETE, INSERT, UPDATE, Changes, Flags
+from loadbay.core.errors import DataError
 from loadbay.core.types import Column
 from loadbay.loads.replicate.copies import TableCopy
 from loadbay.writing.net_effect import trail
@@ -82,7 +83,12 @@ class Rows:
         from loadbay.loads.replicate.log.questions import meeting
 
         met, asked = np.zeros(len(rows), bool), rows.select(self.judged).filter(pa.array(among))
-        met[among] = meeting(self.source, self.table, self.copy.where or "", asked)
+        try:
+            met[among] = meeting(self.source, self.table, self.copy.where or "", asked)
+        except DataError:
+            if self.copy.hiding:
+                raise DataError("`where` fails on a row. The database's words may quote a hidden column.") from None
+            raise
         return met
 
     def _filled(

@@ -125,8 +125,7 @@ class LogStep:
                 pieces = stack.enter_context(closing(map_ahead(lambda piece: piece, read, 1)))
                 self._apply(log, progress, followers, pieces, holds, follow)
             stack.close()
-            if positions := [*holds, *(follower.position for follower in followers.values())]:
-                log.acknowledge(min(positions))
+            log.acknowledge(min([*holds, *(f.position for f in followers.values())], default=capture.floor))
             self._report(log, followers)
 
     def _apply(
@@ -147,9 +146,11 @@ class LogStep:
             if piece.position is None and not has_news:
                 continue
             changed = now if has_news else changed
-            is_quiet = self._has_news and piece.is_last and now - changed > QUIET
+            # Tables that were being copied wait for its end.
+            has_served = self._has_news or bool(self._spec.detail["without"])
+            is_quiet = has_served and piece.is_last and now - changed > QUIET
             is_over = (is_quiet or now - started > LONGEST) and not context.has_company()
-            ends = context.is_draining() or (follow and is_over)
+            ends = follow and (is_over or context.is_draining())
             owes = any(follower.place.owes_marker for follower in followers.values())
             has_moved = any(follower.position < (piece.position or 0) for follower in followers.values())
             if has_news or owes or (has_moved and (ends or not follow or now - saved > _IDLE_SAVES)):
