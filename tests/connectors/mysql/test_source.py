@@ -14,6 +14,7 @@ from loadbay.core.environment import Connection, Environment
 from loadbay.core.errors import CanceledError, DefinitionError, UnavailableError
 from loadbay.core.steps import StepContext
 from loadbay.core.types import TEXT
+from tests.servers.mariadb import MYSQL
 from tests.support import query, wait_until
 
 WIDE = "12345678901234567890123456789012345.123456789012345678901234567891"
@@ -44,8 +45,9 @@ VALUES = [
     ("time(6)", "'-838:59:58.000001'", "-838:59:58.000001"),
     ("enum('b','unsigned')", "'unsigned'", "unsigned"),
     ("set('a','b','c')", "'c,a'", "a,c"),
-    ("json", """'{"n":  9007199254740995}'""", '{"n":  9007199254740995}'),
-    ("uuid", "'123e4567-e89b-12d3-a456-426614174000'", "123e4567-e89b-12d3-a456-426614174000"),
+    # MariaDB keeps the text, and MySQL spells it anew.
+    ("json", """'{"n":  9007199254740995}'""", f'{{"n":{" " if MYSQL else "  "}9007199254740995}}'),
+    *[("uuid", "'123e4567-e89b-12d3-a456-426614174000'", "123e4567-e89b-12d3-a456-426614174000")] * (not MYSQL),
     ("varchar(9)", "''", ""),
     ("text character set utf8mb4", r"'😀 \\ '' % \0\n\\'", "😀 \\ ' % \0\n\\"),
     ("text character set latin1", "'Grüße €'", "Grüße €"),

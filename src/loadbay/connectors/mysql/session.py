@@ -1,6 +1,7 @@
 """A read-only session in UTC, whatever the server's defaults."""
 
 import socket
+import struct
 from collections.abc import Generator
 from contextlib import closing, suppress
 from typing import Any
@@ -17,6 +18,11 @@ _OPTIONS = ("ssl_ca", "ssl_cert", "ssl_key", "unix_socket")
 # The server would hang up on a reader that waits a minute for its target.
 _SETTINGS = """SET SESSION time_zone = '+00:00', sql_mode = '', sql_auto_is_null = 0,
     sql_select_limit = 18446744073709551615, net_write_timeout = 86400, wait_timeout = 86400"""
+
+# What a replica says it understands: checksums, MariaDB's own events, and a heartbeat after 50 ms of quiet.
+_AS_REPLICA = """SET @master_binlog_checksum = 'NONE', @source_binlog_checksum = 'NONE', @mariadb_slave_capability = 4,
+    @master_heartbeat_period = 50000000, @source_heartbeat_period = 50000000"""
+_DUMP_BINLOG, _SILENCE_SECONDS = 18, 60
 
 
 def arguments_of(connection: Connection) -> dict[str, Any]:
@@ -67,6 +73,15 @@ class Session:
                 with suppress(pymysql.Error, OSError):
                     for _ in rows:
                         pass
+
+    def binlog(self, file: str, offset: int, size: int, seconds: float) -> wire.Rows:
+        """Turn the session into an endless stream of the binlog's events."""
+        self.rows(_AS_REPLICA)
+        # A reader ends any other with its id. This one has the session's own number, above ids made of addresses.
+        reader = 0xFF000000 | self._driver.thread_id() & 0xFFFFFF
+        self._driver._execute_command(_DUMP_BINLOG, struct.pack("<IHI", offset, 0, reader) + file.encode())
+        self._driver._sock.settimeout(_SILENCE_SECONDS)
+        return wire.Rows(self._driver._rfile.read1, size, seconds)
 
     def interrupt(self) -> None:
         """End the query, but not its transaction. If the server cannot be asked to, hang up."""

@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pymysql
 
+from loadbay.connectors.log import ChangeLog
 from loadbay.connectors.mysql import checksums, types
 from loadbay.connectors.mysql.canonical import MySqlCanonical
 from loadbay.connectors.mysql.session import Session, arguments_of
@@ -27,7 +28,7 @@ _COLUMNS = """SELECT table_schema, table_name, column_name, CAST(column_type AS 
 _KEYS = """SELECT table_schema, table_name, column_name
     FROM information_schema.statistics WHERE table_schema IN ({}) AND index_name = 'PRIMARY' ORDER BY seq_in_index"""
 # The server's codes for a right that is missing, and for what else no second try can mend.
-_DENIED = {1044, 1142, 1143, 1356}
+_DENIED = {1044, 1142, 1143, 1227, 1356}
 _WRONG = _DENIED | {1045, 1049, 1054, 1064, 1146, 1267, 1305, 1370, 1698, 1792}
 
 
@@ -38,7 +39,7 @@ class MySqlSource(Source):
     def __init__(self, connection: Connection, context: StepContext) -> None:
         super().__init__(connection, context)
         self._arguments = arguments_of(connection)
-        with self._translated():
+        with self.translated():
             self._session = Session(self._arguments)
 
     @property
@@ -76,7 +77,7 @@ class MySqlSource(Source):
         self, table: SourceTable, columns: Sequence[Column], where: str | None = None, order: Sequence[str] = ()
     ) -> Generator[pa.RecordBatch, None, None]:
         lost: Counter[str] = Counter()
-        with self._translated(), closing(self._session.stream(self._select(table, columns, where, order))) as pieces:
+        with self.translated(), closing(self._session.stream(self._select(table, columns, where, order))) as pieces:
             for piece in pieces:
                 self.context.check_canceled()
                 arrays = [_parse(values, column, table, lost) for values, column in zip(piece, columns, strict=True)]
@@ -87,7 +88,7 @@ class MySqlSource(Source):
             self.context.log("warning", f"{message} They are read as NULL.")
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
-        with self._translated():
+        with self.translated():
             return self._session.rows(sql)
 
     def name(self, table: TableName) -> str:
@@ -114,12 +115,25 @@ class MySqlSource(Source):
     def close(self) -> None:
         self._session.close()
 
+    def log(self, name: str, slot: str | None = None, publication: str | None = None) -> ChangeLog:
+        from loadbay.connectors.mysql.binlog.log import Binlog
+
+        if slot or publication:
+            raise DefinitionError(f'"{self.connection.name}" has a binlog, so it takes no slot and no publication.')
+        return Binlog(self)
+
+    def another_session(self) -> closing[Session]:
+        return closing(Session(self._arguments))
+
+    def account(self) -> str:
+        user, _, host = self.rows("SELECT CURRENT_USER()")[0][0].rpartition("@")
+        return f"{self.quote(user)}@{self.quote(host)}"
+
     def missing_rights(self, tables: Sequence[SourceTable]) -> list[str]:
         """The catalogue hides the columns that an account may not read, so only asking for all of them tells."""
-        user, _, host = self.rows("SELECT CURRENT_USER()")[0][0].rpartition("@")
-        account, problems = f"{self.quote(user)}@{self.quote(host)}", []
+        account, problems = self.account(), []
         for table in tables:
-            with self._translated():
+            with self.translated():
                 try:
                     self._session.rows(f"SELECT * FROM {self.name(table.name)} LIMIT 0")
                 except pymysql.Error as error:
@@ -144,7 +158,7 @@ class MySqlSource(Source):
         return sql + (f" WHERE ({where}\n)" if where else "") + (f" ORDER BY {sort}" if sort else "")
 
     @contextmanager
-    def _translated(self) -> Iterator[None]:
+    def translated(self) -> Iterator[None]:
         try:
             yield
         except (pymysql.Error, OSError) as error:

@@ -3,7 +3,9 @@
 The driver would make a Python object of every value. Here Python only steps from one packet's header to the next.
 """
 
+import math
 import struct
+import time
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -23,16 +25,17 @@ _END, _ERROR = 254, 255
 class Rows:
     """The rows of one result of the text protocol. Iterating again goes on where the last time stopped."""
 
-    def __init__(self, receive: Callable[[int], bytes]) -> None:
-        self._receive, self._data = receive, bytearray()
+    def __init__(self, receive: Callable[[int], bytes], size: int | None = None, seconds: float = math.inf) -> None:
+        """A batch ends with the first bytes that come after it has this size, or has taken this long."""
+        self._receive, self._data, self._size, self._seconds = receive, bytearray(), size or BATCH_BYTES, seconds
         self.is_finished = False
 
     def __iter__(self) -> Iterator[tuple[bytearray, list[int]]]:
         """Yield bytes, and where in them each row starts."""
         while not self.is_finished:
             starts: list[int] = []
-            used = 0
-            while not self.is_finished and used < BATCH_BYTES:
+            used, due = 0, time.monotonic() + self._seconds
+            while not self.is_finished and used < self._size and time.monotonic() < due:
                 self._fill(len(self._data) + 1)
                 used = self._find_rows(used, starts)
             data, self._data = self._data, self._data[used:]
