@@ -65,6 +65,8 @@ class ReplicateLoad(Load):
     # PostgreSQL's, if the load is not to make its own.
     slot: Text | None = None
     publication: Text | None = None
+    # Whether a service's table that comes back without rows may empty its copy.
+    allow_empty: bool = False
     # By `table.column` or `schema.table.column`, with "*" in any part.
     columns: dict[str, Treatment] = Field(default_factory=dict)
     hash_key: Text | None = Field(default=None, repr=False)

@@ -1,9 +1,9 @@
 """`kind: replicate`: tables are kept in step with those of another database, each by a step of its own."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
-from loadbay.connectors import dialect_of, open_database, open_source
+from loadbay.connectors import SERVICES, dialect_of, open_database, open_source
 from loadbay.core.environment import DEFAULT_CONNECTION, Environment
 from loadbay.core.errors import LoadbayError
 from loadbay.core.names import TableName, parse_table_name
@@ -17,6 +17,7 @@ from loadbay.loads.verification.verdicts import Verdict
 
 if TYPE_CHECKING:
     from loadbay.connectors.database import Database
+    from loadbay.connectors.service import Service
     from loadbay.loads.replicate.copies import TableCopy
 
 
@@ -56,6 +57,10 @@ class Replicate:
                     connections=tuple(dict.fromkeys([copy.source_connection, copy.target_connection])),
                 )
 
+            if source.connection.scheme in SERVICES:
+                from loadbay.loads.replicate.services import plan as served
+
+                return served.steps(load, cast("Service", source), copies, step_of)
             if not load.follows_log:
                 return list(map(step_of, copies))
             from loadbay.loads.replicate.log import plan
@@ -65,6 +70,10 @@ class Replicate:
     def run(self, spec: StepSpec, context: StepContext) -> StepResult:
         from loadbay.loads.replicate.table import replicate
 
+        if "served" in spec.detail:
+            from loadbay.loads.replicate.services.step import run
+
+            return run(ReplicateLoad.model_validate(spec.definition), spec.detail["served"], spec.options, context)
         if "capture" in spec.detail:
             from loadbay.loads.replicate.log import step
 
@@ -90,6 +99,9 @@ class Replicate:
         return verify(name, load, context, select, repair)
 
     def explain(self, spec: StepSpec, environment: Environment) -> dict[str, Any]:
+        if "served" in spec.detail:
+            tables = [explained(copy, environment) for copy in spec.detail["served"]]
+            return tables[0] if len(tables) == 1 else {"tables": tables}
         if "copy" not in spec.detail:
             from loadbay.loads.replicate.log import plan
 
@@ -118,7 +130,11 @@ class Replicate:
                 with open_database(destination, StepContext(environment), create=False) as database:
                     for copy in copies:
                         found += _problems(copy, database)
-                    if load.follows_log:
+                    if origin.scheme in SERVICES:
+                        from loadbay.loads.replicate.services import plan as served
+
+                        found += served.problems(load, cast("Service", source), copies)
+                    elif load.follows_log:
                         from loadbay.loads.replicate.log import plan
 
                         found += plan.problems(load, source, database, copies)

@@ -164,15 +164,15 @@ def test_a_long_transaction_over_two_tables_arrives_whole_and_once_despite_kills
     capture.change(f"CREATE TABLE items (id int PRIMARY KEY, v text); {OTHERS}")
     capture.sync()
     capture.change(f"""
-        BEGIN; UPDATE others SET v = 0; INSERT INTO items SELECT n, repeat('x', 3000) FROM {numbers(10_000)};
+        BEGIN; UPDATE others SET v = 0; INSERT INTO items SELECT n, '{LARGE}' FROM {numbers(600)};
         DELETE FROM others WHERE id = 1; COMMIT""")
     # One piece of the log makes four writes.
     capture.kill("in_write:5")
     assert (capture.rows("items", "count(*)"), capture.rows("others")) == ([(0,)], [(1, 10), (2, 20)])
     capture.kill("before_acknowledge")
     capture.sync()
-    assert (capture.rows("items", "count(*)"), capture.rows("others")) == ([(10_000,)], [(2, 0)])
-    assert capture.rows("items__ct", "count(*), count(DISTINCT header__change_seq)") == [(10_001, 10_001)]
+    assert (capture.rows("items", "count(*)"), capture.rows("others")) == ([(600,)], [(2, 0)])
+    assert capture.rows("items__ct", "count(*), count(DISTINCT header__change_seq)") == [(601, 601)]
 
 
 def test_the_target_follows_changes_of_columns_and_drops_nothing(capture):

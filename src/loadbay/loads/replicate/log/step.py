@@ -39,7 +39,7 @@ def run(spec: StepSpec, context: StepContext) -> StepResult:
     if "copy" not in spec.detail:
         return LogStep(spec, context).run()
     if spec.detail["is_copied"]:
-        return StepResult(is_idle=True)
+        return StepResult(is_idle=True, message="Copied already: its changes come from the log.")
     return first_copy(spec.detail["capture"], spec.detail["copy"], context, full=spec.options.full)
 
 
