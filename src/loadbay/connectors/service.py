@@ -1,7 +1,7 @@
 """A source without SQL or a log. It sends a table whole, or what has changed since a mark that it gave."""
 
 from abc import abstractmethod
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Collection, Generator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NoReturn
@@ -52,6 +52,8 @@ class Checkpoint:
     """The rows so far of the tables in `marks` may be committed, each with its mark: plain data, or None."""
 
     marks: Mapping[str, Any]
+    # The tables whose rows are changes since the mark that they were asked with.
+    resumed: Collection[str] = ()
     # Only in the last: the tables that were sent whole, with the version that counts. Rows without one count too.
     whole: Mapping[str, str | None] = field(default_factory=dict)
     is_last: bool = False
@@ -65,6 +67,7 @@ class Service(Source):
     dialect = ""
     # Whether all tables must be asked for at once.
     is_one_feed: ClassVar[bool] = False
+    takes_where: ClassVar[bool] = True
 
     @abstractmethod
     def feed(self, requests: Sequence[Request]) -> Generator[Event, None, None]:
@@ -144,10 +147,10 @@ def fields(objects: pa.Array, origin: str) -> Texts:
 def fields_of_lines(text: bytes, origin: str, count: int | None = None) -> Texts:
     """The same for objects that each end with a line feed. No error quotes them, as they may hold what is hidden."""
     chunk = json_rows.parse(origin, text, np.arange(1, text.count(b"\n") + 1), {}, ())
-    if chunk.rejects or count not in (None, len(chunk.batch)):
+    if chunk.rejects or count not in (None, len(chunk.rows)):
         reason = chunk.rejects[0].reason if chunk.rejects else "a record is empty"
         raise DataError(f"{origin} sent something that cannot be read: {reason}.")
-    return {name: chunk.batch[name] for name in chunk.batch.schema.names if name}
+    return {name: chunk.rows[name] for name in chunk.rows.schema.names if name}
 
 
 def text_or_null(values: Texts, count: int, *names: str) -> pa.Array:

@@ -63,7 +63,7 @@ class OData(Service):
             try:
                 link = yield from self._follow(request, request.mark, "changes")
                 # Without a new link, the old one gives these changes again, which does no harm.
-                yield Checkpoint({name: link or request.mark}, is_last=True)
+                yield Checkpoint({name: link or request.mark}, [name], is_last=True)
                 return
             except Gone:
                 self.context.log("warning", f"The delta link of {name} has expired, so all of it is read again.")
@@ -71,7 +71,7 @@ class OData(Service):
         where = (request.where or "").replace("\n)", ")").replace("\n", " ").strip()
         condition = f"?$filter={quote(where, safe='')}" if where else ""
         link = yield from self._follow(request, quote(name) + condition, "whole")
-        yield Checkpoint({name: link if request.is_tracked else None}, {name: "whole"}, is_last=True)
+        yield Checkpoint({name: link if request.is_tracked else None}, (), {name: "whole"}, is_last=True)
 
     def _follow(self, request: Request, url: str, version: str) -> Generator[Event, None, str | None]:
         """Yield the rows of every page, and return the last one's delta link."""
@@ -86,7 +86,7 @@ class OData(Service):
             if new := sorted(others - unknown):
                 self.context.log(
                     "warning",
-                    f"{entity_set.name} has properties that $metadata lacks, and that are not copied: {', '.join(new)}.",
+                    f"{entity_set.name} has properties that $metadata lacks. Not copied: {', '.join(new)}.",
                 )
                 unknown |= others
             yield replace(rows, version=version)

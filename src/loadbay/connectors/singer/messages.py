@@ -63,7 +63,7 @@ class Reader:
         marks = {id: self._mark(id) for id in self._asked if has_ended or id not in self._renewed}
         whole = [id for id in self._asked if id not in self._resumed or id in self._renewed & self._activated]
         versions = {id: self._versions.get(id) if id in self._activated else None for id in whole}
-        return Checkpoint(marks, versions if has_ended else {})
+        return Checkpoint(marks, self._resumed, versions if has_ended else {})
 
     def _mark(self, id: str) -> dict[str, Any] | None:
         request = self._asked[id]

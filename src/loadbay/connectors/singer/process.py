@@ -70,7 +70,9 @@ def _command(connection: Connection, environment: Environment) -> Command:
     path = os.pathsep.join([command.variables.get("PATH", os.defpath), str(Path(sys.executable).parent)])
     command.variables, command.on_overflow = {**command.variables, "PATH": path}, ""
     written = json.dumps(connection.options.get("config"), default=str, ensure_ascii=False)
-    command.masked = [*masks_for([written], environment), *command.masked]
+    masked = masks_for([written], environment)
+    # A tap may print its config as it got it.
+    command.masked = sorted({*masked, *(json.dumps(each)[1:-1] for each in masked), *command.masked}, key=len)[::-1]
     if problems := command.problems():
         raise DefinitionError(f'The tap of "{connection.name}" cannot start: {problems[0]}')
     return command

@@ -15,7 +15,7 @@ from loadbay.connectors.singer.process import LONGEST_MESSAGE, output
 from loadbay.connectors.singer.states import state_of
 from loadbay.connectors.source import SourceTable
 from loadbay.core.environment import Connection
-from loadbay.core.errors import DataError, DefinitionError
+from loadbay.core.errors import DataError
 from loadbay.core.names import TableName
 from loadbay.core.secrets import is_secret_name
 from loadbay.core.steps import StepContext
@@ -28,6 +28,7 @@ def connect(connection: Connection, context: StepContext, target: Connection | N
 class Tap(Service):
     # Streams may share a slot or a parent, or be limited in rate together.
     is_one_feed = True
+    takes_where = False
 
     @cached_property
     def _streams(self) -> dict[str, Stream]:
@@ -60,8 +61,6 @@ class Tap(Service):
         return bool(key) and self._streams[table.name.name].method != "FULL_TABLE"
 
     def feed(self, requests: Sequence[Request]) -> Generator[Event, None, None]:
-        if any(request.where for request in requests):
-            raise DefinitionError("A tap takes no `where`. Narrow it in its `config`, or filter in a model.")
         asked = {request.table.name.name: request for request in requests}
         state, resumed = state_of({name: request.mark for name, request in asked.items()})
         files = {"catalog": json.dumps(selecting(self._streams, asked))} | ({"state": state} if resumed else {})

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from loadbay.connectors import open_database, open_source
+from loadbay.connectors import SERVICES, open_database, open_source
 from loadbay.connectors.places import side
 from loadbay.core.errors import CanceledError, DefinitionError, LoadbayError
 from loadbay.core.sessions import Sessions
@@ -25,7 +25,7 @@ def copy_tables(load: ReplicateLoad, mode: Mode | None, context: StepContext) ->
     with _sharing_sessions(context):
         for copy in copies:
             try:
-                total.add(_copy(copy, mode, context))
+                total.add(_copy(load, copy, mode, context))
             except LoadbayError as error:
                 if len(copies) == 1 or isinstance(error, CanceledError):
                     raise
@@ -40,7 +40,11 @@ def preview_tables(load: ReplicateLoad, mode: Mode | None, context: StepContext)
     return {"tables": [{name: fact for name, fact in each.items() if name != "method"} for each in facts]}
 
 
-def _copy(copy: TableCopy, mode: Mode | None, context: StepContext) -> StepResult:
+def _copy(load: ReplicateLoad, copy: TableCopy, mode: Mode | None, context: StepContext) -> StepResult:
+    if context.environment.connection(copy.source_connection).scheme in SERVICES:
+        from loadbay.loads.replicate.services.step import copy_once
+
+        return copy_once(load, copy, mode, context)
     with opened(copy, context) as (source, target):
         whole = partial(copy_whole, source, target, target.stream(), mode=None if mode == "replace" else mode)
         return with_odd_as_text(whole, copy, context)

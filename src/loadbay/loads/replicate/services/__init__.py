@@ -1,0 +1,1 @@
+"""Tables that come from a service: OData, or a Singer tap."""
