@@ -68,6 +68,11 @@ def connect(mysql_url, tmp_path):
     return opened
 
 
+def counting(last, alias="numbers"):
+    """A table whose column `seq` counts from 1."""
+    return f"json_table(concat('[0', repeat(',0', {last - 1}), ']'), '$[*]' columns (seq for ordinality)) {alias}"
+
+
 def described(source):
     return {table.name.name: table for table in source.tables(lambda name: name.schema == source.default_schema)}
 
@@ -126,7 +131,7 @@ def test_dates_of_no_calendar_become_null_and_are_counted(connect, mysql_url):
 
 
 def test_a_key_with_a_zero_date_must_travel_as_text(connect, mysql_url):
-    query(mysql_url, "create table t (day date primary key); insert into t values ('0000-00-00')")
+    query(mysql_url, "create table t (day date primary key); insert ignore into t values ('0000-00-00')")
     with connect() as source:
         table = described(source)["t"]
         with pytest.raises(NeedsText):
@@ -137,9 +142,9 @@ def test_a_key_with_a_zero_date_must_travel_as_text(connect, mysql_url):
 def test_the_catalogue_has_keys_views_and_odd_names(connect, mysql_url):
     query(
         mysql_url,
-        """create table `a``%b` (x int, `y.z` int, primary key (`y.z`, x)) partition by hash (x) partitions 3;
-        insert into `a``%b` values (1, 2); create view v as select x from `a``%b`; create sequence s;
-        create table kept (id int primary key) with system versioning""",
+        f"""create table `a``%b` (x int, `y.z` int, primary key (`y.z`, x)) partition by hash (x) partitions 3;
+        insert into `a``%b` values (1, 2); create view v as select x from `a``%b`;
+        create table kept (id int primary key) {"" if MYSQL else "with system versioning; create sequence s"}""",
     )
     with connect(mysql_url.replace("mysql:", "mariadb:")) as source:
         tables = described(source)
@@ -155,7 +160,7 @@ def test_an_enum_is_sorted_as_it_is_compared(connect, mysql_url):
 
 
 def test_a_snapshot_outlasts_other_commits_and_an_abandoned_read(connect, mysql_url):
-    query(mysql_url, "create table t as select seq, repeat('x', 1000) x from seq_1_to_40000")
+    query(mysql_url, f"create table t as select seq, repeat('x', 1000) x from {counting(40000)} order by seq")
     with connect() as source:
         table = described(source)["t"]
         with source.snapshot():
@@ -175,7 +180,7 @@ def test_the_session_cannot_write(connect, mysql_url):
 
 
 def test_wide_rows_come_in_batches_of_bounded_size(connect, mysql_url):
-    query(mysql_url, "create view t as select seq, repeat('x', if(seq < 500, 1, 1000000)) x from seq_1_to_600")
+    query(mysql_url, f"create view t as select seq, repeat('x', if(seq < 500, 1, 1000000)) x from {counting(600)}")
     with connect() as source:
         table = described(source)["t"]
         sizes = [(batch.num_rows, batch.nbytes) for batch in source.read(table, table.columns)]
@@ -183,7 +188,7 @@ def test_wide_rows_come_in_batches_of_bounded_size(connect, mysql_url):
 
 
 def test_a_row_may_span_packets(connect, mysql_url):
-    query(mysql_url, "create view t as select repeat('a', 9e6) a, repeat('b', 9e6) b, seq from seq_1_to_2")
+    query(mysql_url, f"create view t as select repeat('a', 9e6) a, repeat('b', 9e6) b, seq from {counting(2)}")
     with connect() as source:
         rows = read(source, described(source)["t"])
     assert [row == ("a" * 9_000_000, "b" * 9_000_000, place) for place, row in enumerate(rows, 1)] == [True, True]
@@ -202,7 +207,7 @@ def test_a_cancel_ends_a_long_query(connect, mysql_url):
 
 
 def test_a_connection_that_breaks_in_a_read_is_an_error(connect, mysql_url):
-    query(mysql_url, "create view t as select seq from seq_1_to_100000000")
+    query(mysql_url, f"create view t as select a.seq from {counting(10000, 'a')}, {counting(10000, 'b')}")
     with connect() as source, pytest.raises(UnavailableError, match="shop"):
         table, [(session,)] = described(source)["t"], source.rows("select connection_id()")
         batches = source.read(table, table.columns)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from tests.connectors.mysql.test_source import VALUES, every_type  # noqa: F401
 from tests.connectors.test_source_types import TEXTS, decimals, replicate, whole
 from tests.connectors.type_table import PAGE, type_table
+from tests.servers.mariadb import MYSQL
 from tests.support import query
 
 DRAWN = {
@@ -54,7 +55,10 @@ def test_every_type_arrives_in_every_target(mysql_url, target_url, tmp_path):
 def test_drawn_values_arrive_in_every_target(mysql_url, target_url, tmp_path, rows):
     columns = ", ".join(f"c{place} {type}" for place, type in enumerate(DRAWN))
     values = (f"({at}, {a}, {b}, {c}, '{d!r}', x'{e.encode().hex()}')" for at, (a, b, c, d, e) in enumerate(rows))
-    query(mysql_url, f"create or replace table t (id int, {columns}); insert into t values {', '.join(values)}")
+    query(
+        mysql_url,
+        f"drop table if exists t; create table t (id int, {columns}); insert into t values {', '.join(values)}",
+    )
     replicate(tmp_path, mysql_url, target_url)
     landed = query(target_url, f"select {', '.join(map(as_text, ['c0', 'c1', 'c2']))}, c3, c4 from t order by id")
     assert [(*map(Decimal, row[:3]), *row[3:]) for row in landed] == [
@@ -62,6 +66,7 @@ def test_drawn_values_arrive_in_every_target(mysql_url, target_url, tmp_path, ro
     ]
 
 
+@pytest.mark.skipif(bool(MYSQL), reason="the manual lists MariaDB's types too")
 def test_the_manual_has_todays_types(mysql_url, postgres_url, tmp_path):
     """With WRITE_DOCS=1 it writes them."""
     names = dict.fromkeys(re.sub(r" (character|collate|null|zerofill).*", "", type) for type, _, _ in VALUES)

@@ -54,7 +54,7 @@ def effect_of(sql: str, schema: str, has_escapes: bool = True) -> Effect | None:
 
 
 def _past_modifiers(words: list[str], at: int) -> int:
-    while words[at] in _MODIFIERS:
+    while at < len(words) and words[at] in _MODIFIERS:
         at += 1
     return at
 
