@@ -4,10 +4,13 @@ Scalars stay text: the records know which are numbers, so `no`, `007` and `1.10`
 is built from libyaml's events because its own composer overflows the stack on deep nesting, and is slower.
 """
 
+import json
+import re
 from typing import Any
 
 import yaml
 
+from loadbay.core.secrets import is_secret_name
 from loadbay.definitions.problems import Keys
 
 MAX_DEPTH = 50
@@ -70,6 +73,8 @@ class YamlTree:
             # In a list `null` is a word, as in `null_values: [null]`.
             is_null = event.value in ("", "null") and event.implicit[0] and not (keys and type(keys[-1]) is int)
             value = None if is_null else event.value
+            if value and event.implicit[0] and keys[:1] == ("connections",) and keys[2:3] == ("config",):
+                value = value if is_secret_name(str(keys[-1])) else _as_in_json(value)
         else:
             value = self._mapping(keys) if kind is yaml.MappingStartEvent else self._sequence(keys)
         if event.anchor is not None:
@@ -105,6 +110,12 @@ class YamlTree:
                 self.lines[place] = _line(event)
             entries[event.value] = self._value(self._next(), place)
         return _merged(entries) if "<<" in entries else entries
+
+
+def _as_in_json(text: str) -> Any:
+    """No record knows the types of a tap's settings. What is unquoted has its type if JSON spells it just so."""
+    is_typed = re.fullmatch(r"true|false|-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?", text)
+    return value if is_typed and json.dumps(value := json.loads(text)) == text else text
 
 
 def _merged(entries: dict[str, Any]) -> dict[str, Any]:

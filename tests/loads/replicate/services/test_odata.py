@@ -281,8 +281,9 @@ def test_copy_reads_a_set_once(service, site, people):
     assert copy(source, target).rows_inserted == 5
     with pytest.raises(DefinitionError, match="exists"):
         copy(source, target)
-    assert copy(source, target, mode="append").rows_inserted == 5
-    assert copy(source, target, mode="replace").error is None
+    people.delete(1)
+    assert copy(source, target, mode="merge").rows_deleted == 0
+    assert copy(source, target, mode="replace").rows_deleted == 1
     assert site.rows("folk") == table_of(people)
 
 

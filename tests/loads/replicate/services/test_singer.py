@@ -186,10 +186,12 @@ def test_a_schema_message_adds_columns_and_numbers_keep_their_digits(site, tap, 
 
 def test_secrets_reach_only_a_private_file_that_is_removed(site, tap, monkeypatch):
     monkeypatch.setenv("ACCOUNT", 'hush-"hush')
-    site.define({"url": tap.url, "config": {"login": {"as": "${env:ACCOUNT}"}, "size": 5}, "env": {"MODE": "x"}})
+    site.define(
+        {"url": tap.url, "config": {"login": {"as": "${env:ACCOUNT}"}, "size": 5, "id": "5"}, "env": {"MODE": "x"}}
+    )
     tap.says(end='cat "$2" >&2; exit 1')
     assert '"as": "***"' in site.error()
-    assert json.loads(tap.saw("config")) == {"login": {"as": 'hush-"hush'}, "size": 5}
+    assert json.loads(tap.saw("config")) == {"login": {"as": 'hush-"hush'}, "size": 5, "id": "5"}
     assert "MODE=x" in tap.saw("variables") and "hush" not in tap.saw("variables")
     assert tap.saw("mode") == "600" and not Path(tap.saw("config_path")).parent.exists()
     assert b"hush" not in site.state()
