@@ -230,6 +230,20 @@ def test_a_waiting_stream_ends_well_when_something_needs_it_to(world, kind, caus
     assert world.runs("erp")[0] == ("EVENT", "OK")
 
 
+def test_a_run_that_is_not_continuous_is_never_told_to_end_early(world, kind):
+    define(world)
+    told = []
+
+    def work(context):
+        queue(world.project, "erp")
+        told.append(context.is_draining())
+        return StepResult()
+
+    kind.work["erp.log"] = work
+    run(world.project, "erp")
+    assert told == [False]
+
+
 def test_a_stream_takes_no_place_of_other_executions(world, kind):
     ping = {"kind": "execute", "sql": "select 1", "schedule": {"every": "1h"}}
     define(world, schedule="continuous", others={"ping": ping}, top={"max_executions": 1})

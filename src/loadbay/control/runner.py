@@ -205,7 +205,9 @@ class _Run:
         context = context_of(task.attempt, task.load.name, self._plan.environment, self._catalog, self._audience)
         context.sessions, context.is_superseded = task.load.sessions, self._is_superseded
         context.has_company = lambda: task.load.running > 1
-        context.is_draining = partial(self._is_awaited, task.load)
+        # Any other run has an end of its own, and must reach it.
+        if self._plan.options.is_continuous:
+            context.is_draining = partial(self._is_awaited, task.load)
         return context
 
     def _is_awaited(self, load: LoadRun) -> bool:

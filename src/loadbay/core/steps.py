@@ -136,7 +136,7 @@ class StepContext:
     progress: Callable[[int, float | None], None] = _ignore
     # Told when the log has been opened and after each commit. It is cheap to call.
     report_log: Callable[[LogState], None] = _ignore
-    # Whether anything waits for its end. A step that waits for more work then commits what it has and ends well.
+    # Whether anything waits for the end of a continuous run. The step then commits what it has and ends well.
     is_draining: Callable[[], bool] = bool
     # Whether another step of its load is running, which the load's next execution would have to wait for.
     has_company: Callable[[], bool] = bool
