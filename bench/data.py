@@ -33,6 +33,9 @@ TYPES = {name: sql_type for name, (sql_type, _) in COLUMNS.items()}
 ROW_TEXT = """concat_ws('|', id + 0, customer_id + 0, quantity + 0, (amount + 0)::decimal(18,4),
     (score + 0)::decimal(18,8), 1 - active::integer, due_on - date '2000-01-01',
     extract(epoch from created_at)::bigint, country, email, token, coalesce(note, 'no note'))"""
+MYSQL_ROW_TEXT = """concat_ws('|', id, customer_id, quantity, cast(amount as decimal(18,4)),
+    cast(score as decimal(18,8)), 1 - active, datediff(due_on, '2000-01-01'),
+    timestampdiff(second, '1970-01-01', created_at), country, email, token, coalesce(note, 'no note'))"""
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,8 @@ def checksum(url: str, table: str) -> tuple[int, int]:
 
 
 def checksum_sql(dialect: str, table: str) -> str:
+    if dialect == "mysql":
+        return f"select count(*), sum(cast(conv(left(md5({MYSQL_ROW_TEXT}), 8), 16, 10) as signed)) from {table}"
     digits = f"substr(md5({ROW_TEXT}), 1, 8)"
     number = f"('0x' || {digits})::bigint" if dialect == "duckdb" else f"('x' || {digits})::bit(32)::bigint"
     return f"select count(*), sum({number}) from {table}"

@@ -46,8 +46,8 @@ def in_postgres(
     return Origin(url, names, Dataset([], dataset.checksum))
 
 
-def in_mysql(bench: Bench) -> Origin:
-    dataset = generate(bench.scratch / "data", bench.rows)
+def in_mysql(bench: Bench, rows: int | None = None) -> Origin:
+    dataset = generate(bench.scratch / "data", rows or bench.rows)
     server = bench.stack.enter_context(MariaDb(innodb_buffer_pool_size="1G"))
     fields = ", ".join(f"@{name}" if name in ("active", "note") else name for name in TYPES)
     query(

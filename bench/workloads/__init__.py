@@ -27,6 +27,7 @@ WORKLOADS = {
     "idle-tables": replication.idle_tables,
     "compare-and-verify": replication.compare_and_verify,
     "cdc-catch-up": capture.postgres_catch_up,
+    "cdc-binlog": capture.binlog_catch_up,
     "cdc-lag": capture.postgres_lag,
     "distribute": distribution.beside_a_loop,
     "distribute-scale": distribution.at_scale,

@@ -15,7 +15,7 @@ import psycopg
 from bench import copiers, peers
 from bench.data import TYPES, Dataset, checksum, verify
 from bench.report import Result, against_peers
-from bench.sources import COLUMNS, Origin, in_postgres
+from bench.sources import COLUMNS, Origin, in_mysql, in_postgres
 from bench.trials import TABLE, Bench, Command, Trial, run, typical
 from tests.servers.postgres import Postgres, programs
 from tests.support import LOADBAY, query, wait_until
@@ -42,8 +42,10 @@ def loadbay(origin: Origin, trial: Trial) -> Command:
 
 
 def ingestr(origin: Origin, trial: Trial) -> Command:
-    query(origin.url, f"create publication ingestr for table {TABLE}")
-    source = f"{origin.url.replace('postgresql:', 'postgres+cdc:')}?publication=ingestr&slot=ingestr"
+    source = origin.url.replace("mysql:", "mariadb+cdc:")
+    if origin.url.startswith("postgres"):
+        query(origin.url, f"create publication ingestr for table {TABLE}")
+        source = f"{origin.url.replace('postgresql:', 'postgres+cdc:')}?publication=ingestr&slot=ingestr"
     places = [f"--source-uri={source}", f"--source-table={TABLE}", f"--dest-uri={trial.url}", f"--dest-table={TABLE}"]
     options = ["--no-load-timestamp", "--progress=log", "--yes"]
     command = Command([peers.INGESTR, "ingest", *places, *options], peers.INGESTR_ENVIRONMENT)
@@ -117,6 +119,11 @@ def catch_up(
 def postgres_catch_up(bench: Bench) -> Iterator[Result]:
     rivals, floors = {"ingestr": Follower(ingestr, INGESTR_ROWS)}, {"subscription": Follower(subscription)}
     yield catch_up(bench, "PostgreSQL", _logging_origin(bench, bench.rows // 4), rivals, floors, goal=4)
+
+
+def binlog_catch_up(bench: Bench) -> Iterator[Result]:
+    origin = in_mysql(bench, max(bench.rows // 4, 200))
+    yield catch_up(bench, "MariaDB", origin, {"ingestr": Follower(ingestr, INGESTR_ROWS)}, {}, goal=1)
 
 
 def postgres_lag(bench: Bench) -> Iterator[Result]:
