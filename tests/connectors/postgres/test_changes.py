@@ -24,7 +24,7 @@ MORE_TYPES = {
     "bpchar": ["a  "],
     "cidr": ["10.0.0.1"],
     "name": ["a "],
-    "xml": ["<a>b</a>"],
+    "xml": ["<a>b</a>", '<?xml version="1.0"?><a/>'],
     "numeric(5,0)": ["-12345"],
     "tsvector": ["a:1 b"],
 }

@@ -42,6 +42,8 @@ class Rows:
 
 def sent(expression: str, column: Column) -> str:
     """Return SQL for a value in the form that `batch_of` takes. A decimal's text is quicker to read than its digits."""
+    if column.native == "xml":  # As the log has it. A cast would keep a declaration that says nothing.
+        return f"textin(xml_out({expression}))"
     is_text = column.type == TEXT or types.is_decimal(column.type)
     return f"CAST({expression} AS {'text' if is_text else sql_type(column)})"
 

@@ -39,7 +39,7 @@ def pieces(stream: Stream, decoder: Decoder, position: int, end: int | None) -> 
             is_last = messages.delay(commits[-1]) < 2 * seconds if len(commits) else count == len(held)
         else:
             # A log that was written up to a page's end may stop inside a record, which the server then waits for.
-            is_stalled = end % _PAGE_BYTES == 0 and 0 < count == len(held) and position == before
+            is_stalled = end % _PAGE_BYTES == 0 and 0 < count == len(held) and bool((positions == before).all())
             is_last = position >= end or is_stalled
         is_last &= not is_inside
         items, held = decoder.items(messages, count), held[count:]

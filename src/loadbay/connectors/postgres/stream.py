@@ -18,7 +18,7 @@ from psycopg.pq.abc import PGconn
 from loadbay.core.errors import LoadbayError
 
 # What is read ahead. A message costs Python about so many bytes more than it has.
-_MOST_BYTES, _OVERHEAD = 16 << 20, 40
+_MOST_BYTES, _OVERHEAD = 12 << 20, 40
 _STATUS_SECONDS = 0.25
 # The server sends each message by itself, and takes half as long again if each wakes the reader.
 _NAP_SECONDS = 0.004
@@ -28,7 +28,9 @@ _NOTHING_YET = (0, b"")
 class Stream:
     """Takes over a replication connection."""
 
-    def __init__(self, link: PGconn, command: str, is_plain: bool, sort: Callable[[psycopg.Error], LoadbayError]) -> None:
+    def __init__(
+        self, link: PGconn, command: str, is_plain: bool, sort: Callable[[psycopg.Error], LoadbayError]
+    ) -> None:
         result = link.exec_(command.encode())
         if result.status != ExecStatus.COPY_BOTH:
             raise psycopg.errors.error_from_result(result)
