@@ -48,7 +48,8 @@ def drop(
     tables = [f"{t}@{places[each.connection]}" if len(places) > 1 else t for each in holdings for t in each.tables]
     extras = list(dict.fromkeys(extra for each in holdings for extra in each.extras))
     untold = [log for log in held if not (log.opened_as and log.opened_as[0] in "".join(extras))]
-    listed = _listed([*tables, *extras, *_held(untold)])
+    extras += _held(untold)
+    listed = _listed([*tables, *extras])
     if confirm:
         fate = "drops these tables with all their rows" if data else "keeps the rows, and forgets what was loaded into"
         where = f" on {next(iter(places.values()))}" if len(places) == 1 else ""
@@ -62,8 +63,9 @@ def drop(
         catalog.reloads.forget(name)
     ending = "Remove it from loadbay.yaml" if name in defined.from_file else "End it with DROP SCHEDULED LOAD"
     advice = "A workspace that is still listed" if workspaces else f"{ending}, or its next run"
-    done = "Dropped" if data else "Forgot the positions of"
-    return Dropped(name, tables, data, f"{done} {listed}. {advice} starts afresh.")
+    done = [f"{'Dropped' if data else 'Forgot the positions of'} {_listed(tables)}."] if tables else []
+    done += [f"Removed {_listed(extras)}."] if extras else []
+    return Dropped(name, tables, data, " ".join([*done, f"{advice} starts afresh."]))
 
 
 def _drop_slots(

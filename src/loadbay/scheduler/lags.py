@@ -44,6 +44,8 @@ def looked_at(logs: Sequence[KnownLog], environment: Environment, now: datetime)
         try:
             with open_log(*way_to(log, environment), log.opened_as) as opened:
                 end, retained = opened.position(), opened.retained()
+            # A binlog keeps nothing for a load, so only a step can say how much it has yet to read.
+            retained = retained if log.slot else log.retained_bytes
         except Exception as error:
             answers[log.id] = log, describe_error(error)
         else:
