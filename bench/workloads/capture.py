@@ -43,6 +43,7 @@ def loadbay(origin: Origin, trial: Trial) -> Command:
 
 def ingestr(origin: Origin, trial: Trial) -> Command:
     source = origin.url.replace("mysql:", "mariadb+cdc:")
+    query(trial.url, "create schema bench")
     if origin.url.startswith("postgres"):
         query(origin.url, f"create publication ingestr for table {TABLE}")
         source = f"{origin.url.replace('postgresql:', 'postgres+cdc:')}?publication=ingestr&slot=ingestr"

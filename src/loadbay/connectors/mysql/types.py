@@ -71,7 +71,9 @@ def literal(text: str, column: Column) -> str:
         return f"CAST({text} AS FLOAT)" if column.type == pa.float32() else text
     if column.type == TIMESTAMPTZ:
         text = re.sub(r"(Z|\+00(:?00)?)$", "", text)
-    return f"'{escape_string(text)}'"
+    quoted = f"'{escape_string(text)}'"
+    # Compared with a document, a text would count as one JSON string.
+    return f"CAST({quoted} AS JSON)" if column.native == "json" else quoted
 
 
 def parse(values: pa.Array, type: pa.DataType) -> pa.Array:

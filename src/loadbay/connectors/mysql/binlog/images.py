@@ -67,12 +67,12 @@ class Images:
         flags = self._octets[rows + np.arange(flag_bytes)[:, None]]
         all_nulls = np.unpackbits(flags, axis=0, bitorder="little").view(np.bool_)
         at = rows + flag_bytes
-        for field, nulls, has_nulls in zip(self._fields, all_nulls, all_nulls.any(axis=1).tolist(), strict=False):
+        for field, nulls, null_count in zip(self._fields, all_nulls, np.count_nonzero(all_nulls, axis=1), strict=False):
             end = at + field.width
             start = end if field.is_counted else at
             if field.is_counted:
                 end = start + (self._words[at] & 256**field.width - 1)
-            if has_nulls:
+            if null_count:
                 start, end = np.where(nulls, at, start), np.where(nulls, at, end)
             yield start, end, nulls
             at = end

@@ -183,7 +183,7 @@ def _file_with(position: int, rows: Rows) -> str:
     ends = {file: position_of(file, size) for file, size, *_ in rows("SHOW BINARY LOGS")}
     for file, end in ends.items():
         if end & ~OFFSETS <= position <= end:
-            return file
+            return str(file)
     if position < min(ends.values()):
         fix = "A larger binlog_expire_logs_seconds keeps it for longer"
         raise LogLost(f"The binlog was purged beyond {described(position)}, where the load stands. {fix}.")

@@ -14,6 +14,7 @@ from loadbay.connectors.mysql.binlog.table_map import Field
 from loadbay.connectors.mysql.binlog.texts import Texts
 from loadbay.connectors.source import SourceTable
 from loadbay.core.changes import INSERT, UPDATE, Changes, Numbers, TableEvent
+from loadbay.core.errors import DataError
 from loadbay.core.names import TableName
 from loadbay.core.types import is_moment
 
@@ -79,7 +80,12 @@ def _events(entries: Sequence[Entry], orders: Numbers, column: str | None = None
 def _changes(entries: Sequence[Entry], orders: Numbers, images: Images, texts: Texts) -> Iterator[Changes | TableEvent]:
     layout, table = entries[0].layout, entries[0].layout.table
     cells = {field.name: (each, field) for each, field in zip(images.columns(), layout.fields, strict=True)}
-    arrays = {column.name: values.decoded(*cells[column.name], column, texts) for column in table.columns}
+    arrays = {}
+    for column in table.columns:
+        try:
+            arrays[column.name] = values.decoded(*cells[column.name], column, texts)
+        except (pa.ArrowInvalid, UnicodeError):  # Their messages would show the value, which may be one to hide.
+            raise DataError(f'{table.name}: a value of "{column.name}" cannot be read as {column.type}.') from None
     rows = pa.record_batch(arrays)
 
     positions, times, operations = np.array([entry[1:4] for entry in entries], np.int64).T

@@ -54,7 +54,7 @@ def _translated(values: pa.Array, alphabet: str) -> pa.Array:
     validity, bounds, data = values.buffers()
     offsets = np.frombuffer(bounds, np.int32, len(values) + 1)
     octets = np.frombuffer(data, np.uint8, offsets[-1])
-    text = codecs.charmap_decode(octets.data, "strict", alphabet)[0].encode()  # type: ignore[arg-type]
+    text = codecs.charmap_decode(octets.data, "strict", alphabet)[0].encode()
     if len(text) > len(octets):
         widths = np.array([len(letter.encode()) for letter in alphabet], np.uint8)
         offsets = np.insert(widths[octets], 0, 0).cumsum(dtype=np.int32)[offsets]
