@@ -99,4 +99,4 @@ def _column(name: str, schema: object) -> Column:
         step = first.get("multipleOf") if len(choices) == 1 else None
         scale = -int(Decimal(str(step)).normalize().as_tuple().exponent) if step else ANY_NUMBER.scale
         return Column(name, pa.decimal128(MAX_DIGITS, max(scale, 0)) if scale <= ANY_NUMBER.scale else ANY_NUMBER)
-    return Column(name, _FORMATS.get(first.get("format"), TEXT) if kinds == {"string"} else TEXT)
+    return Column(name, _FORMATS.get(first.get("format", ""), TEXT) if kinds == {"string"} else TEXT)
