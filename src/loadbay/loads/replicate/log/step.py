@@ -158,9 +158,9 @@ class LogStep:
                 with self._database() as database:
                     progress, piece = commits.commit(database, capture, progress, followers, piece, pieces)
                 crash_point("before_acknowledge")
-                log.acknowledge(min([*holds, *(follower.position for follower in followers.values())]))
                 done, saved = context.committed, now
                 context.progress(done.rows_inserted + done.rows_updated + done.rows_deleted, None)
+            log.acknowledge(min([*holds, *(follower.position for follower in followers.values())]))
             self._lag = 0.0 if piece.is_last else _age(piece) or self._lag
             if now - reported > 1:
                 self._report(log, followers)
