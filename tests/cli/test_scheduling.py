@@ -31,7 +31,7 @@ def test_the_examples_run(root):
 def test_the_forms_are_said_as_documented():
     rows = re.findall(r"^\| `(.*)` \| (.*) \|$", PAGE.split("## Forms")[1].split("| Key")[0], re.MULTILINE)
     assert [describe(Schedule.model_validate(yaml.safe_load(form))) for form, _ in rows] == [words for _, words in rows]
-    assert len(rows) == 10
+    assert len(rows) == 11
 
 
 def test_next_prints_utc_instants_and_creates_no_state(root):
