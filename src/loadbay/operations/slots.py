@@ -20,7 +20,13 @@ def name_to_drop(log: KnownLog, loads: Mapping[str, Load]) -> str:
 
 def retire(project: ProjectHandle, defined: Defined, log: KnownLog) -> None:
     if log.slot and log.opened_as:
-        with open_log(*way_to(log, defined.environment), log.opened_as) as opened:
+        name, slot, publication = log.opened_as
+        with project.catalog() as catalog:
+            others = [other for other in catalog.log_states.all() if other.id != log.id]
+        # The slot that took over reads the same publication. One that is named stays.
+        if any(other.opened_as and other.opened_as[::2] == (name, None) for other in others):
+            publication = publication or name
+        with open_log(*way_to(log, defined.environment), (name, slot, publication)) as opened:
             opened.retire()
     with project.catalog() as catalog:
         catalog.log_states.forget(log)

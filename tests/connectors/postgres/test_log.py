@@ -143,6 +143,18 @@ def test_a_table_joins_only_when_its_earlier_writers_have_ended(capture, postgre
     assert it.story() == [("I", None, (2, None))]
 
 
+def test_a_copy_waits_for_a_writer_that_may_be_committing_however_long(capture, postgres_url):
+    query(postgres_url, TABLE)
+    it = capture().start()
+    sleeping = "select 1 from pg_stat_activity where wait_event = 'PgSleep' and datname = current_database()"
+    with ThreadPoolExecutor() as pool, psycopg.connect(postgres_url) as idle:
+        idle.execute("insert into t values (1)")
+        pool.submit(query, postgres_url, "insert into t values (2); select pg_sleep(1)")
+        wait_until(lambda: query(postgres_url, sleeping) or query(postgres_url, "table t"))
+        it.log.before_copy(it.tables[0])
+        assert query(postgres_url, "select id from t") == [(2,)]
+
+
 def test_an_epoch_changes_with_what_the_log_does_not_tell(capture, postgres_url):
     query(
         postgres_url,

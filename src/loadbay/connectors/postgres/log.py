@@ -38,6 +38,7 @@ class PostgresLog(ChangeLog):
         self._database, self._connect = database, connect
         self._slot = Slot(database, slot or name, is_own=not slot)
         self._publication = Publication(database, published or name, is_own=not published)
+        self._automatic = Publication(database, name, is_own=True)
         self._stream: Stream | None = None
         self._stream_lock = threading.Lock()
 
@@ -54,6 +55,9 @@ class PostgresLog(ChangeLog):
         if problems := self.problems(tables):
             raise DefinitionError("\n".join(problems))
         slot = self._slot
+        if self._publication.name != self._automatic.name:
+            # It is from before the user named one, and nothing would keep it in step any more.
+            self._automatic.drop()
         if not self._publication.exists():
             # The server cannot decode what is older than the publication.
             slot.drop()

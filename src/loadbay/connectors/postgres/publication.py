@@ -1,8 +1,6 @@
 """Which tables the server writes to a load's stream. A table that it cannot identify rows of is never among them."""
 
-import time
 from collections.abc import Sequence
-from math import inf
 
 from loadbay.connectors.database import wait_for_lock
 from loadbay.connectors.postgres.session import Postgres
@@ -52,12 +50,15 @@ _EARLY_WRITERS = """
      AND w.database = (SELECT oid FROM pg_database WHERE datname = current_database())
     JOIN locks x ON x.virtualtransaction = w.virtualtransaction AND x.locktype = 'transactionid'
     WHERE pubname = $1 AND (prrelid = ANY ($2::oid[]) OR age(r.xmin) BETWEEN 0 AND age(x.transactionid))"""
+# Those who may be committing. One that is idle, or waits for a lock, has yet to begin with that.
 _WRITERS = f"""
-    WITH locks AS MATERIALIZED (SELECT * FROM pg_locks WHERE granted)
-    SELECT DISTINCT x.transactionid::text, current_setting('synchronous_standby_names') <> ''
+    WITH locks AS MATERIALIZED (SELECT * FROM pg_locks)
+    SELECT DISTINCT x.transactionid::text, w.pid
     FROM ({MEMBERS}) AS members JOIN locks w ON w.relation = member AND w.mode = 'RowExclusiveLock'
+     AND w.database = (SELECT oid FROM pg_database WHERE datname = current_database())
     JOIN locks x ON x.virtualtransaction = w.virtualtransaction AND x.locktype = 'transactionid'
-    WHERE NOT EXISTS (SELECT FROM pg_stat_activity WHERE pid = w.pid AND state = 'idle in transaction')"""
+    WHERE NOT EXISTS (SELECT FROM pg_stat_activity WHERE pid = w.pid AND state LIKE 'idle in transaction%')
+      AND NOT EXISTS (SELECT FROM locks WHERE virtualtransaction = w.virtualtransaction AND NOT granted)"""
 # The log has no word of a partition that comes, goes or is truncated, a column's values being rewritten by
 # ALTER TABLE, or an enum's label being renamed. Nor of what a table did while it was not published.
 _EPOCHS = """
@@ -70,7 +71,6 @@ _EPOCHS = """
         array(SELECT enumlabel FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
               JOIN pg_enum e ON enumtypid IN (t.oid, typelem, typbasetype) WHERE attrelid = root ORDER BY e.oid)))
     FROM unnest($1::oid[]) AS root"""
-_COMMIT_SECONDS = 0.5
 _OPEN = """
     SELECT transactionid::text, pid FROM pg_locks
     WHERE locktype = 'transactionid' AND granted AND mode = 'ExclusiveLock'"""
@@ -99,22 +99,25 @@ def obstacles(database: Postgres, tables: Sequence[SourceTable]) -> dict[TableNa
 
 
 def wait_for_commits(database: Postgres, table: SourceTable) -> None:
-    """A commit is in the log a moment before snapshots see it, and for as long as a synchronous standby takes."""
-    writers = dict(database.rows(_WRITERS, oids_of([table])))
-    wait_for_transactions(database, set(writers), inf if any(writers.values()) else _COMMIT_SECONDS)
+    """A commit is in the log before snapshots see it. Wait until each writer has ended, or is seen not to commit."""
+    awaited = dict(database.rows(_WRITERS, oids_of([table])))
+
+    def attempt() -> str | None:
+        nonlocal awaited
+        if awaited:
+            awaited = {number: pid for number, pid in database.rows(_WRITERS, oids_of([table])) if number in awaited}
+        subject = f"{database.connection.name}: a transaction that writes to {table.name} is open"
+        return next((f"{subject} (server process {pid})" for pid in awaited.values()), None)
+
+    wait_for_lock(attempt, database.connection, database.context)
 
 
-def wait_for_transactions(database: Postgres, numbers: set[str] | None = None, seconds: float = inf) -> None:
-    """Wait until these have ended, or all that are open now. After so many seconds, go on without."""
-    deadline = time.monotonic() + seconds
+def wait_for_transactions(database: Postgres, numbers: set[str] | None = None) -> None:
+    """Wait until these have ended, or all that are open now."""
     awaited = {number for number, _ in database.rows(_OPEN)} if numbers is None else numbers
 
     def attempt() -> str | None:
-        pids = (
-            [pid for number, pid in database.rows(_OPEN) if number in awaited]
-            if awaited and time.monotonic() < deadline
-            else []
-        )
+        pids = [pid for number, pid in database.rows(_OPEN) if number in awaited] if awaited else []
         name = database.connection.name
         return f"{name}: a transaction from before the capture is open (server process {pids[0]})" if pids else None
 

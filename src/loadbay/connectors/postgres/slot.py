@@ -105,8 +105,8 @@ class Slot:
             raise LogLost(f"{self._subject} was invalidated, since it held more log than max_slot_wal_keep_size.")
         if state.confirmed > position:
             raise LogLost(
-                f"{self._subject} was made again or advanced by someone else: it starts at "
-                f"{spelled(state.confirmed)}, and the copy is at {spelled(position)}."
+                f"{self._subject} starts at {spelled(state.confirmed)}, and the copy is at {spelled(position)}. It was "
+                "made again after it was dropped or outgrew max_slot_wal_keep_size, or someone else advanced it."
             )
         if (end := log_end(self._database)) < position:
             raise LogLost(

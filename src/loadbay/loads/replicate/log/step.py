@@ -51,7 +51,9 @@ class LogStep:
         # By table: why it stays behind, and the columns that its next copy reads as text.
         self._broken: dict[str, str] = {}
         self._outdated: dict[str, list[str]] = {}
-        self._has_news, self._lag = False, 0.0
+        self._has_news = False
+        # None until some of the log has been read.
+        self._lag: float | None = None
 
     def run(self) -> StepResult:
         copied: Counter[str] = Counter()
@@ -201,10 +203,11 @@ class LogStep:
 
     def _report(self, log: ChangeLog, followers: commits.Followers) -> None:
         position = min((follower.position for follower in followers.values()), default=None)
-        known = self._capture.state(log)
-        self._context.report_log(
-            replace(known, lag_seconds=self._lag, retained_bytes=log.retained(), position=position)
-        )
+        known = replace(self._capture.state(log), retained_bytes=log.retained())
+        # While a table stays behind, the target is not known to have every change.
+        if len(followers) == len(self._capture.copies):
+            known = replace(known, lag_seconds=self._lag if followers else 0.0, position=position)
+        self._context.report_log(known)
 
 
 def _age(piece: Piece) -> float:
