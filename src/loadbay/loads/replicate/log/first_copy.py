@@ -8,16 +8,15 @@ from typing import Any
 from loadbay.connectors.log import ChangeLog
 from loadbay.connectors.source import Source
 from loadbay.core.errors import DefinitionError
-from loadbay.core.names import quote
 from loadbay.core.steps import StepContext, StepResult
 from loadbay.loads.replicate import staging
+from loadbay.loads.replicate.changes import shape_changes
 from loadbay.loads.replicate.copies import FEED, UNSURE, TableCopy, settled
 from loadbay.loads.replicate.log.capture import MARK, Capture, logged
 from loadbay.loads.replicate.log.progress import read_progress
-from loadbay.loads.replicate.shape import evolve, in_target, target_columns
 from loadbay.loads.replicate.table import opened, refuse_foreign, with_odd_as_text
 from loadbay.loads.replicate.whole import copy_whole
-from loadbay.writing.change_table import HEADER, change_table
+from loadbay.writing.change_table import change_table
 from loadbay.writing.target import Target
 
 
@@ -56,10 +55,10 @@ def _copy(
 
     if not capture.applies:
         with source.snapshot():
-            _shape_changes(target, copy, mark())
+            shape_changes(target, copy, mark())
         return StepResult(message=f"Its changes are stored in {target.table} from here on.")
     if capture.stores:
-        _shape_changes(Target(database, change_table(copy.target), FEED), copy, {})
+        shape_changes(Target(database, change_table(copy.target), FEED), copy, {})
     begun = unfinished_mark(target)
     if not (begun and facts["goes_on"] and (begun["rules"], begun["replaces"]) == (rules, facts["replaces"])):
         staging.discard(database, target.table)
@@ -71,18 +70,3 @@ def _copy(
 def unfinished_mark(target: Target) -> dict[str, Any] | None:
     """Return the mark of a copy that was cut off, and will go on with it."""
     return Target(target.database, staging.stage_of(target.database, target.table), FEED).stream().position.get(MARK)
-
-
-def _shape_changes(target: Target, copy: TableCopy, noted: dict[str, Any]) -> None:
-    database, seen = target.database, target.stream()
-    if len(target.table.name.encode()) > database.longest_name:
-        raise DefinitionError(f"The name {target.table} is too long for the target. Give `to` a shorter one.")
-    with target.transaction(seen) as transaction:
-        if not transaction.columns:
-            transaction.evolve([*HEADER, *target_columns(database, copy, [])])
-        columns, types = evolve(transaction, copy), seen.position.get("types", {})
-        # No copy overwrites these rows, so what is hashed from now on would stay readable in them.
-        readable = [name for name in copy.hashed if not types.get(name, "hash").startswith("hash")]
-        for name in in_target(readable, copy, columns):
-            database.execute(f"UPDATE {database.name(target.table)} SET {quote(name)} = NULL")
-        transaction.advance(transaction.position | noted)

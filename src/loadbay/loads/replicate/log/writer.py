@@ -1,8 +1,6 @@
 """Writes one table's part of the log to its copy and its change table, within a transaction over many tables."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +9,11 @@ import pyarrow.compute as pc
 from loadbay.connectors.log import ChangeLog
 from loadbay.core.changes import Changes, Flags, TableEvent
 from loadbay.core.types import TEXT, Column
+from loadbay.loads.replicate.changes import ChangeWriter
 from loadbay.loads.replicate.copies import UNSURE
 from loadbay.loads.replicate.log.capture import MARK, Mark
 from loadbay.loads.replicate.log.progress import Place
 from loadbay.loads.replicate.log.rows import Rows
-from loadbay.loads.replicate.reading import checked
 from loadbay.loads.replicate.shape import in_target, target_columns
 from loadbay.writing import change_table
 from loadbay.writing.casts import cast
@@ -59,11 +57,12 @@ class Follower:
         return self.log.copied(self.mark["snapshot"], np.array([item.transaction]), np.array([item.position]))
 
 
-class Writer:
+class Writer(ChangeWriter):
     def __init__(self, follower: Follower, current: Transaction | None, stored: Transaction | None) -> None:
-        self.follower, self.copy, self.current, self.stored = follower, follower.copy, current, stored
+        self.follower, self.current = follower, current
         self.parts = [part for part in (current, stored) if part]
-        self._columns = {part: target_columns(part.database, self.copy, part.columns) for part in self.parts}
+        columns = {part: target_columns(part.database, follower.copy, part.columns) for part in self.parts}
+        super().__init__(follower.copy, stored, columns)
         is_whole = all(column in part.columns for part in self.parts for column in self._columns[part])
         if not is_whole or self.parts[0].position.get(MARK, {}).get("id") != follower.mark["id"]:
             raise Outdated
@@ -118,16 +117,6 @@ class Writer:
             current.write([kept], "merge", in_target(key, self.copy, self._columns[current]))
         current.is_written = True
 
-    def _store(self, headers: pa.RecordBatch, values: pa.RecordBatch | None = None) -> None:
-        if self.stored is None:
-            return
-        own = {column.name: column for column in self.stored.columns}
-        named = {name: cast(headers[name], own[name])[0] for name in headers.schema.names}
-        if values is not None:
-            values = self._cast(self.stored, values)
-            named |= dict(zip(values.schema.names, values.columns, strict=True))
-        self.stored.write([pa.record_batch(named)], "append")
-
     def _held(self, keys: pa.RecordBatch, name: str) -> pa.Array:
         assert self.current
         database, given = self.current.database, self._cast(self.current, keys)
@@ -141,11 +130,3 @@ class Writer:
             return found
         values, misfits = cast(found, Column(name, type))
         return pa.nulls(len(keys), type) if misfits else values
-
-    def _cast(self, part: Transaction, rows: pa.RecordBatch) -> pa.RecordBatch:
-        own = replace(self.copy, columns=tuple(map(self.copy.column, rows.schema.names)))
-        return checked(rows.columns, own, self._named(part, rows.schema.names))
-
-    def _named(self, part: Transaction, names: Sequence[str]) -> list[Column]:
-        by_name = {own.name: column for own, column in zip(self.copy.columns, self._columns[part], strict=True)}
-        return [by_name[name] for name in names]

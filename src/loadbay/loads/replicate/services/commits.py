@@ -11,9 +11,9 @@ from loadbay.connectors.service import Checkpoint, Request, typed
 from loadbay.connectors.source import NeedsText
 from loadbay.core.errors import UnavailableError
 from loadbay.core.steps import StepContext, StepResult
+from loadbay.loads.replicate.changes import shape_changes
 from loadbay.loads.replicate.copies import FEED, TableCopy
 from loadbay.loads.replicate.hashing import hasher, secret_of
-from loadbay.loads.replicate.log.first_copy import _shape_changes
 from loadbay.loads.replicate.services.spool import Part, Spool
 from loadbay.loads.replicate.services.writer import Writer
 from loadbay.loads.replicate.shape import add_key, target_columns
@@ -99,7 +99,7 @@ class Commits:
         tables = {name: self.tables[name] for name in due}
         stored = {n: Target(database, change_table(t.copy.target), FEED) for n, t in tables.items() if t.stores}
         for name, target in stored.items():
-            _shape_changes(target, tables[name].copy, {})
+            shape_changes(target, tables[name].copy, {})
         targets = [*(Target(database, table.copy.target, FEED) for table in tables.values()), *stored.values()]
         seen = [*(table.seen for table in tables.values()), *(target.stream() for target in stored.values())]
         with ExitStack() as stack:
@@ -109,6 +109,8 @@ class Commits:
             changes = dict(zip(stored, parts[len(tables) :], strict=True))
             for (name, table), current in zip(tables.items(), parts, strict=False):
                 self._write_table(name, Writer(table.copy, current, changes.get(name), hashes), checkpoint, due[name])
+            for each in changes.values():
+                each.result = StepResult()
         for table, current in zip(tables.values(), parts, strict=False):
             table.seen, table.is_begun = (
                 replace(table.seen, version=table.seen.version + 1, position=current.position),

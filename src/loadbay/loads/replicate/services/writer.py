@@ -1,7 +1,7 @@
 """Writes what a service sent of one table to its copy and its change table."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -10,26 +10,24 @@ import pyarrow as pa
 from loadbay.connectors.service import Rows, typed
 from loadbay.core.changes import DELETE, UPDATE, Changes
 from loadbay.core.errors import DataError
-from loadbay.core.steps import StepResult
 from loadbay.core.types import Column
+from loadbay.loads.replicate.changes import ChangeWriter
 from loadbay.loads.replicate.copies import TableCopy
-from loadbay.loads.replicate.reading import checked
 from loadbay.loads.replicate.shape import evolve, in_target, target_columns
 from loadbay.writing import change_table
-from loadbay.writing.casts import cast
 from loadbay.writing.net_effect import trail
 from loadbay.writing.target import Mode, Transaction
 
 Hashes = Callable[[pa.Array, Column], pa.Array]
 
 
-class Writer:
+class Writer(ChangeWriter):
     def __init__(
         self, copy: TableCopy, current: Transaction, stored: Transaction | None, hashes: Hashes | None
     ) -> None:
-        self.copy, self.current, self.stored, self._hashes = copy, current, stored, hashes
+        self.current, self._hashes = current, hashes
         self.is_new = not current.columns
-        self._columns = {current: evolve(current, copy)}
+        super().__init__(copy, stored, {current: evolve(current, copy)})
         if stored:
             self._columns[stored] = target_columns(stored.database, copy, stored.columns)
         self._key = in_target(copy.key, copy, self._columns[current])
@@ -49,12 +47,12 @@ class Writer:
     def write_changes(self, parts: Iterable[Rows], *, stores: bool) -> None:
         for changes in map(self._changes, parts):
             if stores and self.stored:
-                self._store(self.stored, *change_table.change_rows(changes, self._numbers(len(changes)), self.copy.key))
+                self._store(*change_table.change_rows(changes, self._numbers(len(changes)), self.copy.key))
             self._apply(changes)
 
     def mark_reload(self) -> None:
         if self.stored:
-            self._store(self.stored, change_table.marker("R", self._numbers(1), 0, None, time.time_ns() // 1000))
+            self._store(change_table.marker("R", self._numbers(1), 0, None, time.time_ns() // 1000))
 
     def _changes(self, rows: Rows) -> Changes:
         """A service does not tell an insert from an update, nor when either happened."""
@@ -92,15 +90,6 @@ class Writer:
         self.stored.advance(self.stored.position | {"sequence": first + 2 * count})
         return first
 
-    def _store(self, stored: Transaction, headers: pa.RecordBatch, values: pa.RecordBatch | None = None) -> None:
-        own = {column.name: column for column in stored.columns}
-        named = {name: cast(headers[name], own[name])[0] for name in headers.schema.names}
-        if values is not None:
-            values = self._cast(stored, values)
-            named |= dict(zip(values.schema.names, values.columns, strict=True))
-        stored.write([pa.record_batch(named)], "append")
-        stored.result = StepResult()
-
     def _shown(self, rows: Rows) -> pa.RecordBatch:
         batch = typed(rows.values, len(rows.deleted), self.copy.columns)
         values = [
@@ -108,9 +97,3 @@ class Writer:
             for own, column in zip(batch.columns, self.copy.columns, strict=True)
         ]
         return pa.record_batch(values, names=batch.schema.names)
-
-    def _cast(self, part: Transaction, rows: pa.RecordBatch) -> pa.RecordBatch:
-        by_name = {own.name: column for own, column in zip(self.copy.columns, self._columns[part], strict=True)}
-        names: Sequence[str] = rows.schema.names
-        own = replace(self.copy, columns=tuple(map(self.copy.column, names)))
-        return checked(rows.columns, own, [by_name[name] for name in names])
