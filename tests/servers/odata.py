@@ -1,9 +1,13 @@
-"""An OData service on loopback, written from the specifications: versions "2", "4.0" and "4.01", in JSON."""
+"""An OData service on loopback, written from the specifications: versions "2", "4.0" and "4.01", in JSON.
+
+Like SAP Gateway, version 2 has tombstones only in Atom, whose entries here have only their ids.
+"""
 
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
+from xml.sax.saxutils import escape, quoteattr
 
 EDMX = {"2": "http://schemas.microsoft.com/ado/2007/06/edmx", "4": "http://docs.oasis-open.org/odata/ns/edmx"}
 
@@ -101,7 +105,22 @@ class OData:
             body[f"{prefix}next{suffix}"] = f"{self.root}{name}?{urlencode(query | {'$skiptoken': end})}"
         elif own.is_tracked and (token_name in query or "odata.track-changes" in headers.get("Prefer", "")):
             body[f"{prefix}delta{suffix}"] = f"{name}?{token_name}={len(own.changes)}"
-        return 200, {}, {"d": body} if self.version == "2" else body
+        if self.version != "2":
+            return 200, {}, body
+        if "atom" in headers["Accept"] and query.get("$format") != "json":
+            return 200, {}, self._atom(body)
+        return 200, {}, {"d": body | {"results": [each for each in body["results"] if "@odata.context" not in each]}}
+
+    def _atom(self, body):
+        items = "".join(
+            f"<at:deleted-entry ref={quoteattr(each['id'])}/>"
+            if "@odata.context" in each
+            else f"<entry><id>{escape(each['__metadata']['uri'])}</id></entry>"
+            for each in body["results"]
+        )
+        link = f'<link rel="next" href={quoteattr(body["__next"])}/>' if "__next" in body else ""
+        spaces = 'xmlns="http://www.w3.org/2005/Atom" xmlns:at="http://purl.org/atompub/tombstones/1.0"'
+        return f'<feed {spaces} xml:base="{self.root}">{items}{link}</feed>'.encode()
 
     def _change(self, name, key, values):
         names = self.sets[name].key

@@ -2,12 +2,14 @@ import json
 from base64 import urlsafe_b64encode
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
+from xml.sax.saxutils import quoteattr
 
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from loadbay.connectors.odata.atom import page_of_atom, without_format
 from loadbay.connectors.odata.client import Client, retry_after
 from loadbay.connectors.odata.metadata import Metadata
 from loadbay.connectors.odata.pages import page_of
@@ -23,6 +25,18 @@ VALUES = st.recursive(st.none() | st.integers() | st.text(), lambda inner: st.li
 def test_a_page_is_cut_into_its_entities(entities, indent):
     page = page_of(json.dumps({"d": {"results": entities}}, indent=indent, ensure_ascii=False).encode(), "crm")
     assert list(map(json.loads, page.entities.to_pylist())) == entities
+
+
+@settings(max_examples=20)
+@given(st.lists(st.text("a'\"<&Å(", min_size=1), max_size=3))
+def test_tombstones_are_read_from_atom(ids):
+    feed = "".join(f"<deleted-entry ref={quoteattr(id)}/>" for id in ids)
+    page = page_of_atom(f"<feed>{feed}</feed>".encode(), "crm")
+    assert [json.loads(each)["@id"] for each in page.deleted.to_pylist()] == ids
+
+
+def test_a_link_loses_only_its_format():
+    assert without_format("A?%24format=json&!deltatoken='1'&$format=json") == "A?!deltatoken='1'"
 
 
 @given(st.text(), st.integers())

@@ -32,6 +32,10 @@ class Gone(UnavailableError):
     """The service no longer honours a link that it gave."""
 
 
+class Unacceptable(DefinitionError):
+    """The service does not speak the format that was asked for."""
+
+
 class Client:
     def __init__(self, connection: Connection) -> None:
         url, options = parse_url(connection.url), connection.options
@@ -45,8 +49,8 @@ class Client:
         port = url.port or _PORTS[scheme]
         self._origin, host = (scheme, url.host.lower(), port), f"[{url.host}]" if ":" in url.host else url.host
         self.root = f"{scheme}://{host}:{port}{url.path.removesuffix('$metadata').rstrip('/')}/"
-        # Such as sap-client. They go with every request.
-        self.parameters = url.query
+        # Such as sap-client. They go with every request. A $format would overrule what each asks for.
+        self.parameters = {name: value for name, value in url.query.items() if name != "$format"}
         self._headers = {"Accept-Encoding": "gzip", "User-Agent": "loadbay"} | _credentials(connection)
         timeout = parse_duration(options.get("timeout") or "5m").total_seconds()
         self._http = (HTTPSConnection if scheme == "https" else HTTPConnection)(url.host, port, timeout=timeout)
@@ -67,6 +71,12 @@ class Client:
         pairs = [pair for pair in parts.query.split("&") if unquote_plus(pair.partition("=")[0]) not in self.parameters]
         return parts._replace(netloc=urlsplit(self.root).netloc, query="&".join(pairs), fragment="").geturl()
 
+    def base(self, stated: str, url: str) -> str:
+        """Return where a reply's relative links start. Behind a proxy it may state a host that only the proxy knows."""
+        with suppress(DefinitionError):
+            return self.resolve(stated, url)
+        return url
+
     def get(self, url: str, headers: Mapping[str, str], context: StepContext) -> tuple[bytes, str]:
         """Return the reply, and the URL that gave it."""
         for _ in range(MOST_REDIRECTS + 1):
@@ -78,7 +88,7 @@ class Client:
                 fault = f"{self._asked(url)}: {reply.status} {reply.reason}.{_explanation(body)}"
                 if reply.status == 401:
                     fault += " Check the connection's user and password, or its token."
-                raise (Gone if reply.status == 410 else DefinitionError)(fault)
+                raise {406: Unacceptable, 410: Gone, 415: Unacceptable}.get(reply.status, DefinitionError)(fault)
             url = self.resolve(location, url)
         raise UnavailableError(f"{self._asked(url)}: it redirects more than {MOST_REDIRECTS} times.")
 

@@ -24,6 +24,7 @@ _TYPES = {
     "Edm.Int32": pa.int32(),
     "Edm.Int64": pa.int64(),
     "Edm.Single": pa.float32(),
+    "Edm.Float": pa.float32(),
     "Edm.Double": pa.float64(),
     "Edm.Date": pa.date32(),
     "Edm.DateTime": TIMESTAMP,
@@ -53,7 +54,7 @@ class EntitySet:
 
 class Metadata:
     def __init__(self, document: bytes, origin: str) -> None:
-        self.origin, root = origin, _tree(document, origin)
+        self.origin, root = origin, tree(document, f"The $metadata of {origin}")
         if root.tag != "Edmx":
             raise DataError(f"{origin} has no OData $metadata. The URL must be the service's root.")
         self.version = 4 if root.get("Version", "").startswith("4") else 2
@@ -134,11 +135,11 @@ def _decimal(facets: dict[str, str]) -> pa.DataType:
     return pa.decimal128(max(min(digits, MAX_DIGITS), int(scale), 1), int(scale))
 
 
-def _tree(document: bytes, origin: str) -> Element:
+def tree(document: bytes, what: str) -> Element:
     """Names lose their namespaces, which differ between versions."""
 
     def refuse(*_: object) -> NoReturn:
-        raise DataError(f"The $metadata of {origin} has a DOCTYPE, which is refused. Is it a login page?")
+        raise DataError(f"{what} has a DOCTYPE, which is refused. Is it a login page?")
 
     def local(name: str) -> str:
         return name.rpartition(" ")[2]
@@ -147,10 +148,9 @@ def _tree(document: bytes, origin: str) -> Element:
     parser.StartDoctypeDeclHandler = refuse
     parser.StartElementHandler = lambda tag, given: builder.start(local(tag), {local(k): v for k, v in given.items()})
     parser.EndElementHandler = lambda tag: builder.end(local(tag))
+    parser.CharacterDataHandler = builder.data
     try:
         parser.Parse(document, True)
     except (expat.ExpatError, LookupError, ValueError) as error:
-        raise DataError(
-            f"The $metadata of {origin} is not XML ({error}). The URL must be the service's root."
-        ) from None
+        raise DataError(f"{what} is not XML ({error}). The URL must be the service's root.") from None
     return builder.close()

@@ -16,6 +16,9 @@ from loadbay.core.errors import DataError
 from loadbay.core.types import TEXT
 from loadbay.formats.json_tokens import COMMA, LINE_FEED, punctuation
 
+# By the annotation with which a service says so.
+_INEXACT = {"nextLink": "only a part of", "ValueException": "an inexact value of"}
+
 
 @dataclass(frozen=True)
 class Page:
@@ -25,6 +28,9 @@ class Page:
     deleted: pa.Array
     next: str | None
     delta: str | None
+    # What relative links start from. It may be relative itself, to the request.
+    base: str
+    is_atom: bool = False
 
 
 def page_of(body: bytes, origin: str) -> Page:
@@ -44,6 +50,7 @@ def page_of(body: bytes, origin: str) -> Page:
         _items(first("__deleted") or "[]"),
         first("@odata.nextLink", "@nextLink", "__next", "odata.nextLink"),
         first("@odata.deltaLink", "@deltaLink", "__delta"),
+        first("@odata.context", "@context") or "",
     )
 
 
@@ -52,6 +59,8 @@ def rows_of(page: Page, entity_set: EntitySet, origin: str, *, is_delta: bool) -
     entities = pa.concat_arrays([page.deleted, page.entities])
     part, count = _parts(entities, origin), len(entities)
     top = part(())
+    for path in {each.path[:-1] for each in entity_set.properties}:
+        _refuse_inexact(part(path), entity_set, origin)
     context = text_or_null(top, count, "@odata.context", "@context").fill_null("")
     is_old_style = to_mask(pc.ends_with(context, "$deletedEntity"))
     deleted = is_old_style | to_mask(text_or_null(top, count, "@removed", "@odata.removed").is_valid())
@@ -92,6 +101,14 @@ def _parts(entities: pa.Array, origin: str) -> Callable[[tuple[str, ...]], Texts
         return fields(text_or_null(part(path[:-1]), len(entities), path[-1]) if path else entities, origin)
 
     return part
+
+
+def _refuse_inexact(given: Texts, entity_set: EntitySet, origin: str) -> None:
+    for name, values in given.items():
+        own, _, annotation = name.partition("@")
+        fault = _INEXACT.get(annotation.rpartition(".")[2])
+        if fault and values.drop_null() and any(each.path[-1] == own for each in entity_set.properties):
+            raise DataError(f"{origin} sent {fault} {own} in {entity_set.name}. Leave such rows out with `where`.")
 
 
 def _unsent(entities: pa.Array, entity_set: EntitySet, origin: str) -> dict[str, Mask]:

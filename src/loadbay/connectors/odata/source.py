@@ -1,16 +1,21 @@
 """An OData service as a source. An entity set is a table, and its mark is a delta link."""
 
 import json
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from hashlib import sha256
 from urllib.parse import quote
 
-from loadbay.connectors.odata.client import Client, Gone
-from loadbay.connectors.odata.metadata import Metadata
-from loadbay.connectors.odata.pages import page_of, rows_of
-from loadbay.connectors.service import Checkpoint, Event, Request, Service
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from loadbay.connectors.odata import atom
+from loadbay.connectors.odata.client import Client, Gone, Unacceptable
+from loadbay.connectors.odata.metadata import EntitySet, Metadata
+from loadbay.connectors.odata.pages import Page, page_of, rows_of
+from loadbay.connectors.service import Checkpoint, Event, Request, Rows, Service
 from loadbay.connectors.source import SourceTable
 from loadbay.core.environment import Connection
 from loadbay.core.errors import DataError
@@ -62,9 +67,11 @@ class OData(Service):
         if request.mark:
             try:
                 link = yield from self._follow(request, request.mark, "changes")
-                # Without a new link, the old one gives these changes again, which does no harm.
-                yield Checkpoint({name: link or request.mark}, [name], is_last=True)
-                return
+                if (yield from self._atom_deletions(self._metadata.entity_set(name), request.mark)):
+                    # Without a new link, the old one gives these changes again, which does no harm.
+                    yield Checkpoint({name: link or request.mark}, [name], is_last=True)
+                    return
+                self.context.log("info", f"A row of {name} was both changed and deleted, so all of it is read again.")
             except Gone:
                 self.context.log("warning", f"The delta link of {name} has expired, so all of it is read again.")
         # A condition may come with the line break that ends a comment in SQL.
@@ -78,10 +85,8 @@ class OData(Service):
         entity_set, origin = self._metadata.entity_set(request.table.name.name), self.connection.name
         preferences = ["odata.track-changes"] * request.is_tracked + [f"odata.maxpagesize={PAGE_SIZE}"]
         headers = _HEADERS[self._metadata.version] | {"Prefer": ", ".join(preferences)}
-        links, unknown, idle, before = set[bytes](), set[str](), 0, None
-        while True:
-            body, url = self._client.get(url, headers, self.context)
-            page = page_of(body, origin)
+        unknown, delta = set[str](), None
+        for page in self._pages(entity_set, url, headers):
             rows, others = rows_of(page, entity_set, origin, is_delta=version == "changes")
             if new := sorted(others - unknown):
                 self.context.log(
@@ -90,10 +95,45 @@ class OData(Service):
                 )
                 unknown |= others
             yield replace(rows, version=version)
+            delta = page.delta
+        return delta
+
+    def _atom_deletions(self, entity_set: EntitySet, link: str) -> Generator[Rows, None, bool]:
+        """Yield the tombstones that JSON may lack. Return False if a row has an entry too: either may be the later.
+
+        This reply is the newer of the two, and the next delta starts from the older, so nothing falls between them.
+        """
+        if self._metadata.version != 2 or "ODQ_CHANGEMODE" in entity_set.declared:
+            return True
+        keys: list[pa.Table] = []
+        with suppress(Unacceptable):
+            for page in self._pages(entity_set, atom.without_format(link), {"Accept": atom.ACCEPT}):
+                if not page.is_atom:
+                    break
+                rows, _ = rows_of(page, entity_set, self.connection.name, is_delta=True)
+                key = {name: rows.values[name] for name in entity_set.key.values()}
+                keys.append(pa.table(key | {"": rows.deleted}))
+                gone = {name: values.filter(rows.deleted) for name, values in key.items()}
+                yield Rows(entity_set.name, gone, rows.deleted[rows.deleted], version="changes")
+        if not keys:
+            return True
+        kinds = pa.concat_tables(keys).group_by(list(entity_set.key.values())).aggregate([("", "count_distinct")])
+        return not pc.any(pc.greater(kinds["_count_distinct"], 1)).as_py()
+
+    def _pages(self, entity_set: EntitySet, url: str, headers: Mapping[str, str]) -> Iterator[Page]:
+        """A page's delta link is given in full."""
+        links, idle, before = set[bytes](), 0, None
+        while True:
+            body, url = self._client.get(url, headers, self.context)
+            is_atom = headers["Accept"] == atom.ACCEPT and not body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+            page = (atom.page_of_atom if is_atom else page_of)(body, self.connection.name)
+            base = self._client.base(page.base, url)
+            yield replace(page, delta=page.delta and self._client.resolve(page.delta, base))
             if not page.next:
-                return page.delta and self._client.resolve(page.delta, url)
-            url = self._client.resolve(page.next, url)
-            idle, before = idle + 1 if not len(page.entities) or page.entities == before else 0, page.entities
+                return
+            url = self._client.resolve(page.next, base)
+            items = pa.concat_arrays([page.deleted, page.entities])
+            idle, before = idle + 1 if not len(items) or items == before else 0, items
             if (digest := sha256(url.encode()).digest()[:16]) in links or idle > MOST_IDLE_PAGES:
                 raise DataError(f"The pages of {entity_set.name} go round in a loop. Nothing of them was loaded.")
             links.add(digest)

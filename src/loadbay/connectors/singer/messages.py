@@ -1,6 +1,7 @@
 """Turns a tap's messages into rows and checkpoints. Records are read by the column, and only others one by one."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -32,6 +33,8 @@ class Reader:
         self._tables = {id: request.table for id, request in asked.items()}
         # A message may name a stream by either.
         self._ids = {str(streams[id].entry.get("stream")): id for id in asked} | {id: id for id in streams}
+        names = Counter(streams[id].entry.get("stream") for id in asked)
+        self._shared = {name for name, count in names.items() if count > 1}
         self._state: str | None = None
         self._versions: dict[str, str | None] = {id: asked[id].mark.get("version") for id in resumed}
         # The streams that have begun a new version, those that have activated theirs, and those with rows of none.
@@ -118,6 +121,8 @@ class Reader:
         """Return None for a stream that was not asked for."""
         if name is None:
             raise KeyError("stream")
+        if name in self._shared:
+            raise DataError(f'The tap sends several streams under the name "{name}". Give each a load of its own.')
         if name not in self._ids:
             self._warn(None, name, f'The tap sends the stream "{name}", which its catalog lacks. It is not copied.')
         return self._ids[name] if self._ids.get(name) in self._asked else None

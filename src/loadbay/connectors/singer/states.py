@@ -15,7 +15,7 @@ def mark_in(state: str, stream: str, streams: Collection[str]) -> dict[str, Any]
     bookmarks = given.pop("bookmarks", None) or {}
     # It would make the tap pass over the streams before that one.
     given.pop("currently_syncing", None)
-    rest = {name: value for name, value in given.items() if value}
+    rest = given if any(given.values()) else {}
     if others := {name: value for name, value in bookmarks.items() if value and name not in streams}:
         rest["bookmarks"] = others
     own = bookmarks.get(stream) or None

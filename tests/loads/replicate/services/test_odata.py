@@ -47,9 +47,10 @@ def test_random_changes_and_tombstones_leave_the_copy_equal(service, site, peopl
     site.target, chance = target_url, random.Random(8)
     site.define(service.url)
     assert site.run() == (5, 0, 0)
-    service.requests.clear()
-    for _ in range(3):
-        for _ in range(12):
+    for count in (12, 12, 12, 2, 2, 0):
+        service.requests.clear()
+        start = len(people.changes)
+        for _ in range(count):
             id, value = chance.randrange(8), chance.choice([None, "", "Å'\":null", "null"])
             if (id,) not in people.rows:
                 people.put(Id=id, Name=value, City="Rome")
@@ -57,10 +58,13 @@ def test_random_changes_and_tombstones_leave_the_copy_equal(service, site, peopl
                 people.delete(id)
             else:
                 people.put(Id=id, **{chance.choice(["Name", "City"]): value})
-        site.run()
+        counts = site.run()
         assert site.rows("People") == table_of(people)
-    assert site.run() == (0, 0, 0)
-    assert all("deltatoken" in path or "$metadata" in path for path, _ in service.requests)
+        # Only Atom leaves open which came last, when a row has both a tombstone and an entry.
+        kinds = {(key, values is None) for key, values in people.changes[start:]}
+        is_unclear = service.version == "2" and len(dict(kinds)) < len(kinds)
+        assert all("deltatoken" in path or "$metadata" in path for path, _ in service.requests) != is_unclear
+    assert counts == (0, 0, 0)
     assert [verdict.status for verdict in site.project.verify("sync").tables] == ["equal"]
 
 
@@ -77,6 +81,43 @@ def test_tombstones_find_rows_by_keys_of_several_parts(service, site):
     assert site.rows("Lines") == [("a", 1)]
 
 
+@pytest.mark.parametrize("service", ["2"], indirect=True)
+def test_deletions_that_only_atom_has_are_applied(service, site, people):
+    site.define(f"{service.url}?$format=json")
+    site.run()
+    service.requests.clear()
+    people.put(Id=1, Name=None)
+    for id in (2, 3, 4):
+        people.delete(id)
+    assert site.run() == (0, 1, 3)
+    assert all("deltatoken" in path or "$metadata" in path for path, _ in service.requests)
+    people.delete(5)
+    people.put(Id=5, Name="back", City="Rome")
+    site.run()
+    assert site.rows("People") == table_of(people)
+
+
+@pytest.mark.parametrize("service", ["2"], indirect=True)
+@pytest.mark.parametrize("reply", [(406, {}, b""), (200, {}, {"d": {"results": []}})])
+def test_a_service_without_atom_has_its_tombstones_in_json(service, site, people, reply):
+    site.run()
+    changes = 200, {}, {"d": {"results": [], "__deleted": [{"__metadata": {"uri": "People(3)"}}]}}
+    service.intercept = lambda path: (
+        "token" in path and (reply if "atom" in service.requests[-1][1]["Accept"] else changes)
+    )
+    assert site.run() == (0, 0, 1)
+
+
+def test_a_relative_link_starts_from_the_context(service, site, people):
+    pages = {
+        "/odata/People": {"@context": "pages/$metadata#People", "value": [{"Id": 1}], "@nextLink": "2"},
+        "/odata/pages/2": {"@context": "urn:inner:$metadata#People", "value": [{"Id": 2}], "@nextLink": "3"},
+        "/odata/pages/3": {"value": [{"Id": 3}]},
+    }
+    service.intercept = lambda path: path in pages and (200, {}, pages[path])
+    assert site.run() == (3, 0, 0)
+
+
 def test_values_of_version_4_arrive_exactly(service, site):
     service.types = """<EnumType Name="Size"><Member Name="Big"/></EnumType>
         <ComplexType Name="Address"><Property Name="City" Type="Edm.String"/>
@@ -88,6 +129,7 @@ def test_values_of_version_4_arrive_exactly(service, site):
         "Far": ("Double", "-INF", float("-inf")),
         "Day": ("Date", "0007-03-01", date(7, 3, 1)),
         "Clock": ("TimeOfDay", "07:59:59.999", time(7, 59, 59, 999000)),
+        "Short": ("TimeOfDay", "07:59", time(7, 59)),
         "Fine": ("DateTimeOffset", "2026-01-02T03:04:05.1234567Z", "2026-01-02T03:04:05.1234567Z"),
         "Data": ("Binary", "-_8", b"\xfb\xff"),
         "Size": ("S.Size", "Big", "Big"),
@@ -225,6 +267,8 @@ def test_retry_after_is_waited_for_and_tries_are_bounded(service, site, people, 
         ((200, {}, b"<html>Log in</html>"), "not valid JSON"),
         ((200, {}, {"error": "no"}), "no list of entities"),
         ((200, {}, {"value": [7]}), "not a JSON object"),
+        ((200, {}, {"value": [{"Id": 1, "Name": [], "Name@odata.nextLink": "x"}]}), "only a part of Name"),
+        ((200, {}, {"value": [{"Id": 1, "Id@Core.ValueException": {"value": "2"}}]}), "inexact value of Id"),
         ((200, {}, b" " * 5000), "larger than the limit"),
         ((200, {"Content-Encoding": "gzip"}, gzip.compress(b" " * 5000)), "larger than the limit"),
         ((200, {"Content-Length": 99, "Connection": "close"}, {"value": []}), "tried 6 times"),
