@@ -45,6 +45,8 @@ class Rows:
     unsent: dict[str, Mask] = field(default_factory=dict)
     # Tells apart the tries at sending the table whole.
     version: str | None = None
+    # The properties that came although the service does not declare them. They have no column.
+    undeclared: Collection[str] = ()
 
 
 @dataclass(frozen=True)

@@ -85,16 +85,10 @@ class OData(Service):
         entity_set, origin = self._metadata.entity_set(request.table.name.name), self.connection.name
         preferences = ["odata.track-changes"] * request.is_tracked + [f"odata.maxpagesize={PAGE_SIZE}"]
         headers = _HEADERS[self._metadata.version] | {"Prefer": ", ".join(preferences)}
-        unknown, delta = set[str](), None
+        delta = None
         for page in self._pages(entity_set, url, headers):
             rows, others = rows_of(page, entity_set, origin, is_delta=version == "changes")
-            if new := sorted(others - unknown):
-                self.context.log(
-                    "warning",
-                    f"{entity_set.name} has properties that $metadata lacks. Not copied: {', '.join(new)}.",
-                )
-                unknown |= others
-            yield replace(rows, version=version)
+            yield replace(rows, version=version, undeclared=others)
             delta = page.delta
         return delta
 

@@ -39,7 +39,7 @@ class Reader:
         self._versions: dict[str, str | None] = {id: asked[id].mark.get("version") for id in resumed}
         # The streams that have begun a new version, those that have activated theirs, and those with rows of none.
         self._renewed, self._activated, self._unversioned = set[str](), set[str](), set[str]()
-        self._unknown = set[tuple[str | None, str]]()
+        self._unknown = set[str]()
 
     def read(self, lines: bytes) -> Iterator[Event]:
         if not lines or not (given := fields_of_lines(lines, f"The tap of {self._origin}")):
@@ -103,9 +103,8 @@ class Reader:
                 self._note_version(id, version)
                 values = fields(own["record"][start:end], f"The tap of {self._origin}")
                 deleted = to_mask(pc.not_equal(text_or_null(values, end - start, DELETED_AT).fill_null(""), ""))
-                for other in values.keys() - {DELETED_AT, *(column.name for column in self._tables[id].columns)}:
-                    self._warn(id, other, f'{id} has the property "{other}", which its schema lacks. It is not copied.')
-                yield Rows(id, values, deleted, version=version)
+                others = values.keys() - {DELETED_AT, *(column.name for column in self._tables[id].columns)}
+                yield Rows(id, values, deleted, version=version, undeclared=others)
                 start = end
 
     def _note_version(self, id: str, version: str | None) -> None:
@@ -123,11 +122,7 @@ class Reader:
             raise KeyError("stream")
         if name in self._shared:
             raise DataError(f'The tap sends several streams under the name "{name}". Give each a load of its own.')
-        if name not in self._ids:
-            self._warn(None, name, f'The tap sends the stream "{name}", which its catalog lacks. It is not copied.')
+        if name not in self._ids and name not in self._unknown:
+            self._unknown.add(name)
+            self._log("warning", f'The tap sends the stream "{name}", which its catalog lacks. It is not copied.')
         return self._ids[name] if self._ids.get(name) in self._asked else None
-
-    def _warn(self, id: str | None, name: str, text: str) -> None:
-        if (id, name) not in self._unknown:
-            self._unknown.add((id, name))
-            self._log("warning", text)

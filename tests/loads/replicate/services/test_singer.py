@@ -226,3 +226,11 @@ def test_mistakes_are_named(site, tap):
     assert "takes no `where`" in site.error()
     (site.folder / "catalog").write_text("{}")
     assert "catalog that is not Singer's: it lacks 'streams'" in site.error()
+
+
+def test_an_undeclared_property_is_only_left_out_when_asked(site, tap):
+    tap.says(record(1, colour="red"), state(1))
+    assert "no column: colour" in site.error()
+    site.define(tap.url, new_columns="ignore")
+    site.run()
+    assert site.rows("users") == [(1, "a")]

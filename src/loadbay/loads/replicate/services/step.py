@@ -107,6 +107,11 @@ def _follow(load: ReplicateLoad, service: Service, commits: Commits) -> None:
                     commits.commit(*reached)
                 raise
             if isinstance(event, Rows):
+                if event.undeclared and load.on_new_columns != "ignore":
+                    raise DefinitionError(
+                        f"{event.table} has properties that the service does not declare, so they have no column: "
+                        f"{', '.join(sorted(event.undeclared))}. Have it declare them, or set `new_columns: ignore`."
+                    )
                 spool.add(event, {column.name for column in tables[event.table].copy.columns})
                 context.progress(count := count + len(event.deleted), None)
             elif isinstance(event, Checkpoint):
