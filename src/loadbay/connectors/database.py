@@ -219,6 +219,12 @@ class Database(ABC):
         """Merge rows with distinct keys, none NULL, in one pass, if that gives what an update and an insert would."""
         return None
 
+    def copy_in_unless_present(
+        self, table: TableName, columns: Sequence[Column], key: Sequence[str], rows: pa.RecordBatch
+    ) -> bool:
+        """In a transaction, append all the rows if an index proves their keys new. Otherwise change nothing."""
+        return False
+
     def expect_updates(self, table: TableName) -> None:  # noqa: B027
         """Prepare a new, empty table for having its rows updated, where that helps."""
 

@@ -18,7 +18,7 @@ from loadbay.writing.queries import Query, repeated, sample
 _ORDER = Column("_loadbay_order", pa.int64())
 # In batches that replace partitions: all the rows with a partition's highest number stay.
 DELIVERY = Column("_loadbay_delivery", pa.int64())
-_MANY_ROWS, _MOST_KEYS_HELD = 1000, 500_000
+MANY_ROWS, _MOST_KEYS_HELD = 1000, 500_000
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ class Stage:
         rows, keys = database.rows(f"SELECT count(*), count(DISTINCT s.{_ORDER.name}) FROM {joined}")[0]
         # The result must be that of an update: no column lost, no second row of a key, no foreign key broken.
         return (
-            _MANY_ROWS <= rows == keys
+            MANY_ROWS <= rows == keys
             and len(self.key) < len(self.columns) == len(database.declared(table))
             and not database.referenced_key(table)
         )
@@ -191,7 +191,7 @@ def staged(
         database.index_stage(stage.table, key)
         if not keys or len(pa.chunked_array(keys).unique()) < first:
             stage.drop_superseded()
-    yield replace(stage, is_small=first < _MANY_ROWS)
+    yield replace(stage, is_small=first < MANY_ROWS)
     database.execute(f"DROP TABLE {database.name(stage.table)}")
 
 

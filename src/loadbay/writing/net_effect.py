@@ -21,6 +21,8 @@ class Trail:
     # Whether that change put a row there, rather than took one away.
     follows_row: Flags
     changes_key: Flags
+    # The inserts of keys that none of these touched before.
+    is_first: Flags
 
     def origins(self, unsent: Flags) -> Numbers:
         """Return for each change the nearest one of its row that sent the value, or else the row's earliest."""
@@ -44,9 +46,8 @@ def trail(changes: Changes, key: Sequence[str]) -> Trail:
     before[moments[1:][is_same]] = moments[:-1][is_same]
     earlier = before[::2]
     ends_empty = last % 2 == 0
-    return Trail(
-        last[ends_empty] // 2, last[~ends_empty] // 2, earlier // 2, earlier % 2 == 1, takes & puts & (old != new)
-    )
+    removed, kept, is_first = last[ends_empty] // 2, last[~ends_empty] // 2, ~takes & (before[1::2] < 0)
+    return Trail(removed, kept, earlier // 2, earlier % 2 == 1, takes & puts & (old != new), is_first)
 
 
 def key_numbers(*batches: pa.RecordBatch) -> list[Numbers]:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from loadbay.connectors.database import Database, RawRows
+from loadbay.core.buffers import Mask
 from loadbay.core.crashpoints import crash_point
 from loadbay.core.errors import DataError, DefinitionError
 from loadbay.core.names import TableName, quote
@@ -17,7 +18,7 @@ from loadbay.core.steps import StepResult
 from loadbay.core.types import TEXT, Column, common_type, is_exact_number, type_name
 from loadbay.writing import bookkeeping, queries
 from loadbay.writing.bookkeeping import Stream
-from loadbay.writing.merge import DELIVERY, refuse_repeats, staged, staged_query
+from loadbay.writing.merge import DELIVERY, MANY_ROWS, refuse_repeats, staged, staged_query
 from loadbay.writing.queries import Query
 
 Mode = Literal["append", "replace", "merge", "compare"]
@@ -162,6 +163,15 @@ class Transaction:
         else:
             self._write_batches(self._watched(rows), mode, key)
         self.is_written, self._is_empty = bool(self.columns), False
+
+    def merge_likely_new(self, rows: pa.RecordBatch, is_new: Mask, key: Sequence[str]) -> None:
+        """Merge rows with distinct keys. Those that should be new skip the stage if the table refuses repeats."""
+        if is_new.sum() >= MANY_ROWS and not any(rows[name].null_count for name in key):
+            new = rows.filter(pa.array(is_new))
+            if self.database.copy_in_unless_present(self.table, self._named(rows.schema.names), key, new):
+                self.result.rows_inserted += len(new)
+                rows = rows.filter(pa.array(~is_new))
+        self.write(filter(len, [rows]), "merge", key)
 
     def add_lacking(self, batches: Iterable[pa.RecordBatch], compared: Sequence[str], among: str) -> None:
         """Append each row as often as the batches have it more than the table's rows that meet the condition."""

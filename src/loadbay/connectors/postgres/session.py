@@ -242,10 +242,20 @@ class Postgres(Database):
         merge = f"INSERT INTO {self.name(table)} ({names}) SELECT {names} FROM {self.name(stage)}"
         # A row that ON CONFLICT updated bears its lock.
         merge += f" ON CONFLICT ({unique}) DO UPDATE SET {changes} RETURNING xmax = 0 AS is_new"
-        new, rows = self.rows(f"WITH merged AS ({merge}) SELECT count(*) FILTER (WHERE is_new), count(*) FROM merged")[
-            0
-        ]
+        [(new, rows)] = self.rows(f"WITH m AS ({merge}) SELECT count(*) FILTER (WHERE is_new), count(*) FROM m")
         return StepResult(rows_inserted=new, rows_updated=rows - new)
+
+    def copy_in_unless_present(
+        self, table: TableName, columns: Sequence[Column], key: Sequence[str], rows: pa.RecordBatch
+    ) -> bool:
+        if not self.rows(_TAKES_UPSERT, self.name(table), list(key), rows.schema.names)[0][0]:
+            return False
+        try:
+            with self._sorting_errors(), self._session.transaction():
+                self.copy_in(table, columns, [rows])
+        except DataError:
+            return False
+        return True
 
     def expect_updates(self, table: TableName) -> None:
         # A row's new version that fits into the same page needs no index entry.

@@ -371,3 +371,16 @@ def test_a_continuous_step_lets_go_of_the_file_and_follows_a_new_column(capture)
             done.set()
     assert step.result().error is None
     assert capture.rows("items") == [(1, 10, 7), (2, 20, 7), (3, 3, 7), (4, 4, 4)]
+
+
+@postgres_only
+@pytest.mark.parametrize("is_present", [False, True])
+def test_many_inserts_arrive_once_even_if_the_copy_has_one_already(capture, is_present):
+    capture.change(ITEMS)
+    capture.sync()
+    if is_present:
+        query(capture.target, "INSERT INTO items VALUES (700, -1)")
+    capture.change("INSERT INTO items SELECT n, n FROM generate_series(3, 1500) AS n")
+    capture.change("UPDATE items SET v = 0 WHERE id < 5")
+    capture.sync()
+    assert capture.rows("items") == [(n, n * (n >= 5)) for n in range(1, 1501)]

@@ -114,7 +114,9 @@ class Writer(ChangeWriter):
             current.delete_matching(self._cast(current, changes.old.select(key).take(effect.removed)))
         if len(effect.kept):
             kept = self._cast(current, changes.new.take(effect.kept))
-            current.write([kept], "merge", in_target(key, self.copy, self._columns[current]))
+            current.merge_likely_new(
+                kept, effect.is_first[effect.kept], in_target(key, self.copy, self._columns[current])
+            )
         current.is_written = True
 
     def _held(self, keys: pa.RecordBatch, name: str) -> pa.Array:
