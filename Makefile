@@ -32,6 +32,8 @@ servers: | $(BIN)/pip
 	@sh tests/servers/install.sh java default-jre-headless
 	@sh tests/servers/install.sh /usr/share/java/jersey1-servlet.jar $(foreach part,core server servlet,libjersey1-$(part)-java)
 	@sh tests/servers/hadoop.sh $(BIN)/python
+	@sh tests/servers/install.sh npm nodejs npm
+	@sh tests/servers/gooddata.sh $(BIN)/python
 
 # For example: make bench ARGS="csv-to-duckdb --repeat 5"
 bench: servers bytecode
