@@ -73,6 +73,7 @@ def queue(project: ProjectHandle, name: str | None = None, *, retry: bool = Fals
     if asked.wait or asked.threads:
         raise DefinitionError("A queued run waits its turn and has the plan's threads. Leave out --wait and --threads.")
     _, plan = _plan(project, name, asked)
+    check_params(plan)
     if asked.full:
         _refuse_lossy_full(plan)
     with project.catalog(create=True) as catalog:
@@ -201,6 +202,19 @@ def _refuse_unused(plan: Plan) -> None:
         from loadbay.loads.distribute.parameters import refuse_unused
 
         refuse_unused(plan.options.params)
+
+
+def check_params(plan: Plan) -> None:
+    """Whoever queues a run does not see it start, so all that can be told without a source is told now."""
+    from loadbay.loads.distribute.admission import admit
+    from loadbay.loads.distribute.parameters import NAMES
+
+    _refuse_unused(plan)
+    distributions = [load for load in plan.loads.values() if isinstance(load, DistributeLoad)]
+    for load in distributions:
+        admit(load, plan.options, plan.environment)
+    if not distributions and (unheeded := [name for name in NAMES if plan.options.params.get(name)]):
+        raise DefinitionError(f'{unheeded[0]} is for a load of kind distribute, and "{plan.name}" has none.')
 
 
 def _threads(threads: int | None) -> int | None:

@@ -20,7 +20,7 @@ _EXAMPLE = f"SELECT {', '.join(COLUMNS)} FROM load_workspaces"
 def rows_of(sql: str, source: Source) -> list[tuple[str, str | None, int | None]]:
     """Return each client with its group and priority. Call it outside a snapshot, since it takes its own."""
     try:
-        query = _checked(sql, source.dialect)
+        query = checked(sql, source.dialect)
         values = [source.text_of(name, Column("", TEXT)) if name else "NULL" for name in _columns(query, source)]
         # From the tree and without comments, which MySQL may run. The snapshot is read-only, and undoes settings.
         written = query.sql(source.dialect or None, comments=False)
@@ -33,7 +33,7 @@ def rows_of(sql: str, source: Source) -> list[tuple[str, str | None, int | None]
         raise UnavailableError(f"{GROUPS_QUERY}: {error}") from None
 
 
-def _checked(sql: str, dialect: str) -> "exp.Query":
+def checked(sql: str, dialect: str) -> "exp.Query":
     import sqlglot
     from sqlglot import exp
 
