@@ -13,6 +13,7 @@ from loadbay.catalog.log_states import LogStates
 from loadbay.catalog.logs import Logs
 from loadbay.catalog.milestones import Milestones
 from loadbay.catalog.owners import Owners
+from loadbay.catalog.progress import Progress
 from loadbay.catalog.queue import Queue
 from loadbay.catalog.rejects import Rejects
 from loadbay.catalog.reloads import Reloads
@@ -53,6 +54,7 @@ class Catalog:
         self.steps = Steps(self.database, self.load_states, now)
         self.executions = Executions(self.database, self.steps, self.owners, now)
         self.logs = Logs(self.database, now)
+        self.progress = Progress(self.database)
         self.rejects = Rejects(self.database)
         self.schedulers = Schedulers(self.database, self.owners, now)
         self.schedules = Schedules(self.database, now)
