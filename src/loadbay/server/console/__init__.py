@@ -1,0 +1,1 @@
+"""The web console: pages rendered here, which write through /api/v1."""
