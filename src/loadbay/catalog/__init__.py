@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
+from loadbay.catalog.accounts import Accounts
 from loadbay.catalog.alerts import Alerts
 from loadbay.catalog.database import Database
 from loadbay.catalog.definitions import Definitions
@@ -44,8 +45,9 @@ class Catalog:
                     f"{state_dir} cannot be created: {error.strerror}. Set LOADBAY_STATE_DIR to a writable folder."
                 ) from None
         self.now = now
-        self.database = Database(path if create or path.exists() else None)
-        self._path, self._file = path, _identity(path)
+        exists = create or path.exists()
+        self.database = Database(path if exists else None)
+        self._path, self._file = path, _identity(path) if exists else None
         self.owners = Owners(state_dir / "owners")
         self.definitions = Definitions(self.database)
         self.alerts = Alerts(self.database, self.owners, now)
@@ -63,6 +65,11 @@ class Catalog:
         self.log_states = LogStates(self.database, now)
         self.reloads = Reloads(self.database)
         self.tickets = Tickets(self.database)
+        self.accounts = Accounts(self.database, now)
+
+    @property
+    def is_stored(self) -> bool:
+        return self._file is not None
 
     @property
     def was_deleted(self) -> bool:

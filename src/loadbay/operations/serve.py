@@ -35,7 +35,7 @@ class Service:
     """A project's scheduler, which starts again on a new catalog if its own is deleted."""
 
     def __init__(self, project: ProjectHandle, audience: Audience) -> None:
-        self._project, self._audience = project, audience
+        self.project, self.audience = project, audience
         self._stopping = False
         self.scheduler: Scheduler | None = None
         # Definitions that are wrong at the start are refused, as there is no last good version to run.
@@ -47,11 +47,15 @@ class Service:
 
     def run(self) -> None:
         while not self._stopping:
-            with STANDBY.on(), scheduler_of(self._project, self._audience) as self.scheduler:
+            with STANDBY.on(), scheduler_of(self.project, self.audience) as self.scheduler:
                 if not self._stopping:
                     self.scheduler.run()
             if not self._stopping:
-                self._audience.log(NAME, "warning", "The catalog was deleted. History starts anew.")
+                self.audience.log(NAME, "warning", "The catalog was deleted. History starts anew.")
+
+    def nudge(self) -> None:
+        if self.scheduler is not None:
+            self.scheduler.nudge()
 
     def stop(self) -> None:
         self._stopping = True

@@ -1,16 +1,43 @@
-"""The routes."""
+"""Puts the routers together, behind one guard."""
 
-from fastapi import FastAPI
+from collections.abc import Collection
+
+from fastapi import APIRouter, FastAPI
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
 
 from loadbay.operations.serve import Service
+from loadbay.operations.served import ServedProject
+from loadbay.operations.sessions import Sessions
+from loadbay.server.access import signing_in
+from loadbay.server.access.attempts import Attempts
+from loadbay.server.access.guard import Guard
+from loadbay.server.refusals import Presenter, as_json, refusal
+
+ROUTERS: list[APIRouter] = [
+    signing_in.router,
+]
+# How an error looks, by the start of the path. The first that fits counts.
+PRESENTERS: dict[str, Presenter] = {
+    "/api/": as_json,
+    "/metrics": as_json,
+    "/health": as_json,
+}
 
 
-def create_app(service: Service) -> FastAPI:
-    # FastAPI's own documentation pages load their scripts from a CDN.
+def create_app(service: Service, names: Collection[str] = ()) -> FastAPI:
+    """`names` are the host names that it answers to, besides localhost and addresses."""
+    # FastAPI's own description is open to all, and its documentation pages load their scripts from a CDN.
     app = FastAPI(title="loadbay", openapi_url=None)
+    app.state.service, app.state.project = service, ServedProject(service.project)
+    app.state.sessions, app.state.attempts = Sessions(app.state.project), Attempts()
+    app.state.presenters = PRESENTERS
+    app.add_middleware(Guard, names=names)
+    app.add_exception_handler(HTTPException, refusal)
+    app.add_exception_handler(RequestValidationError, refusal)
 
-    @app.get("/health")
+    @app.get("/health", include_in_schema=False)
     async def health() -> JSONResponse:
         if (scheduler := service.scheduler) is None:
             return JSONResponse({"status": "ok", "scheduler": "starting"})
@@ -18,4 +45,6 @@ def create_app(service: Service) -> FastAPI:
             return JSONResponse({"status": "ok", "scheduler": scheduler.role})
         return JSONResponse({"status": "stalled", "scheduler": scheduler.role}, status_code=503)
 
+    for router in ROUTERS:
+        app.include_router(router)
     return app

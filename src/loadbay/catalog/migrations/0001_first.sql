@@ -265,3 +265,24 @@ CREATE TABLE log_state (
 );
 -- Forbids a load to follow two logs.
 CREATE UNIQUE INDEX log_state_current ON log_state (load) WHERE is_current;
+
+-- The built-in `admin` has no row.
+CREATE TABLE account (
+    name TEXT PRIMARY KEY,
+    kind TEXT NOT NULL CHECK (kind IN ('user', 'token')),
+    role TEXT NOT NULL CHECK (role IN ('viewer', 'operator', 'administrator')),
+    -- Of the password or the token.
+    hash TEXT NOT NULL UNIQUE,
+    created_time TEXT NOT NULL
+);
+
+CREATE TABLE session (
+    hash TEXT PRIMARY KEY,
+    -- A link can be exchanged for a session once, and a refresh any number of times.
+    kind TEXT NOT NULL CHECK (kind IN ('session', 'refresh', 'link')),
+    account TEXT NOT NULL,
+    parent TEXT REFERENCES session (hash) ON DELETE CASCADE,
+    expiry_time TEXT NOT NULL
+);
+CREATE INDEX session_by_parent ON session (parent);
+CREATE INDEX session_by_expiry ON session (expiry_time);
