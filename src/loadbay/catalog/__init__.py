@@ -13,16 +13,19 @@ from loadbay.catalog.load_states import LoadStates
 from loadbay.catalog.log_states import LogStates
 from loadbay.catalog.logs import Logs
 from loadbay.catalog.milestones import Milestones
+from loadbay.catalog.outcomes import Outcomes
 from loadbay.catalog.owners import Owners
 from loadbay.catalog.progress import Progress
 from loadbay.catalog.queue import Queue
 from loadbay.catalog.rejects import Rejects
 from loadbay.catalog.reloads import Reloads
+from loadbay.catalog.request_keys import RequestKeys
 from loadbay.catalog.retention import Retention
 from loadbay.catalog.schedulers import Schedulers
 from loadbay.catalog.schedules import Schedules
 from loadbay.catalog.steps import Steps
 from loadbay.catalog.tickets import Tickets
+from loadbay.catalog.totals import Totals
 from loadbay.core.errors import UnavailableError
 
 Clock = Callable[[], datetime]
@@ -55,6 +58,7 @@ class Catalog:
         self.retention = Retention(self.database)
         self.steps = Steps(self.database, self.load_states, now)
         self.executions = Executions(self.database, self.steps, self.owners, now)
+        self.outcomes = Outcomes(self.database)
         self.logs = Logs(self.database, now)
         self.progress = Progress(self.database)
         self.rejects = Rejects(self.database)
@@ -65,6 +69,8 @@ class Catalog:
         self.log_states = LogStates(self.database, now)
         self.reloads = Reloads(self.database)
         self.tickets = Tickets(self.database)
+        self.totals = Totals(self.database)
+        self.request_keys = RequestKeys(self.database)
         self.accounts = Accounts(self.database, now)
 
     @property
