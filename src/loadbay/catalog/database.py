@@ -14,6 +14,7 @@ from loadbay.core.secrets import redact
 
 MIGRATIONS = sorted((Path(__file__).parent / "migrations").glob("*.sql"))
 BUSY_SECONDS = 30
+LARGEST_ID = 2**63 - 1
 
 
 def storable(text: str | None) -> str | None:

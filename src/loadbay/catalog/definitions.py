@@ -1,4 +1,4 @@
-"""Loads as plain records, each marked with where it was written."""
+"""Loads, and what the API adds, as plain records, each marked with where it was written."""
 
 import json
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from loadbay.catalog.database import Database
 from loadbay.core.errors import DefinitionError
 from loadbay.core.secrets import note_written, redact_values
 
-Origin = Literal["file", "statement"]
+Origin = Literal["file", "statement", "api"]
 
 _REVISE = "UPDATE definition_revision SET revision = revision + 1"
 
@@ -34,7 +34,7 @@ class Definitions:
             return self._database.change(sql, name, json.dumps(plain)) == 1
 
     def revision(self) -> int:
-        """Changes whenever the loads of statements do."""
+        """Changes whenever the definitions of statements or of the API do."""
         return int(self._database.rows("SELECT revision FROM definition_revision")[0]["revision"])
 
     def remove(self, name: str) -> bool:
@@ -45,6 +45,19 @@ class Definitions:
                 self._database.change(_REVISE)
                 self._database.change("DELETE FROM load_check WHERE load = ?", name)
         return removed == 1
+
+    def put_amendment(self, name: str, plain: Mapping[str, Any]) -> None:
+        sql = (
+            "INSERT INTO definition VALUES ('api', ?, ?) ON CONFLICT (origin, name) DO UPDATE SET body = excluded.body"
+        )
+        with self._database.transaction():
+            self._database.change(_REVISE)
+            self._database.change(sql, name, json.dumps(plain))
+
+    def remove_amendment(self, name: str) -> None:
+        with self._database.transaction():
+            self._database.change(_REVISE)
+            self._database.change("DELETE FROM definition WHERE origin = 'api' AND name = ?", name)
 
     def mirror_file(self, loads: Mapping[str, Mapping[str, Any]]) -> None:
         note_written(loads)

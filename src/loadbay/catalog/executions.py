@@ -1,14 +1,15 @@
 """Executions. SCHEDULED leads to RUNNING, and that to OK, ERROR, TIMEOUT or CANCELED. Only the queue goes back."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from loadbay.catalog.database import Database, storable
+from loadbay.catalog.database import LARGEST_ID, Database, storable
 from loadbay.catalog.owners import Owners, describe_owner
 from loadbay.catalog.steps import Step, Steps
+from loadbay.catalog.totals import Totals
 from loadbay.core.errors import DefinitionError, PlanActiveError
 from loadbay.core.steps import RunOptions
 
@@ -56,11 +57,13 @@ class Request:
     resumed_from: int | None = None
     # With any, only these loads of the plan run.
     only: tuple[str, ...] = ()
+    # Parameters whose values are encrypted.
+    hidden: Mapping[str, str] = field(default_factory=dict)
 
     def repeated(self) -> str:
         kept = {"params": dict(self.options.params), "full": self.options.full, "select": self.select}
         kept |= {"start": self.options.start, "end": self.options.end, "workspaces": self.options.workspaces}
-        return json.dumps(kept | {"only": self.only}, sort_keys=True)
+        return json.dumps(kept | {"only": self.only, "hidden": dict(self.hidden)}, sort_keys=True)
 
 
 class Executions:
@@ -112,17 +115,21 @@ class Executions:
                 *(status, storable(error), self._now(), id, owner),
             ):
                 self._steps.close_unfinished(id, "CANCELED" if status == "CANCELED" else "ERROR", error)
+                Totals(self._database).add_execution(id)
 
     def cancel(self, id: int) -> bool:
         """Take it out of the queue, or ask its owner to stop it. False if it has ended."""
-        return bool(
-            self._database.change(
+        with self._database.transaction():
+            if self._database.change(
                 "UPDATE execution SET is_canceled = TRUE, status = 'CANCELED', end_time = ? "
                 "WHERE id = ? AND status = 'SCHEDULED'",
                 *(self._now(), id),
+            ):
+                Totals(self._database).add_execution(id)
+                return True
+            return bool(
+                self._database.change(f"UPDATE execution SET is_canceled = TRUE WHERE id = ? AND {_ACTIVE}", id)
             )
-            or self._database.change(f"UPDATE execution SET is_canceled = TRUE WHERE id = ? AND {_ACTIVE}", id)
-        )
 
     def want(self, plan_or_id: str | int) -> None:
         """Let an execution know that something waits for its end."""
@@ -179,7 +186,7 @@ class Executions:
             kept["full"], kept["params"], *times, kept["start"], kept["end"], tuple(kept["workspaces"])
         )
         said = row["description"], row["reference"], row["resumed_from"]
-        return Request(options, tuple(kept["select"]), *said, tuple(kept["only"]))
+        return Request(options, tuple(kept["select"]), *said, tuple(kept["only"]), kept.get("hidden", {}))
 
     def close_orphans(self, condition: str = "TRUE", *values: object) -> None:
         for row in self._database.rows(f"SELECT id, owner FROM execution WHERE {_ACTIVE} AND {condition}", *values):
@@ -196,22 +203,44 @@ class Executions:
 
     def newest(self, name: str | None, limit: int) -> list[Execution]:
         """Without their steps. A name selects that plan's executions and those in which that load took part."""
-        if name is None:
-            rows = self._database.rows(f"SELECT {_COLUMNS} FROM execution ORDER BY id DESC LIMIT ?", limit)
-        else:
-            rows = self._database.rows(
-                f"SELECT {_COLUMNS} FROM execution WHERE id IN ("
-                "SELECT id FROM (SELECT id FROM execution WHERE plan = ? ORDER BY id DESC LIMIT ?) AS of_plan UNION "
-                "SELECT execution_id FROM (SELECT DISTINCT execution_id FROM execution_step WHERE load = ? "
-                "ORDER BY execution_id DESC LIMIT ?) AS of_load) ORDER BY id DESC LIMIT ?",
-                *(name, limit, name, limit, limit),
-            )
-        return [_execution(row, []) for row in rows]
+        found = self.page(name, None, None, limit) + (self.page_of_load(name, None, limit) if name else [])
+        return sorted({each.id: each for each in found}.values(), key=lambda each: -each.id)[:limit]
+
+    def page(self, plan: str | None, status: Status | None, before: int | None, limit: int) -> list[Execution]:
+        """Newest first, without their steps."""
+        given = {name: value for name, value in {"plan": plan, "status": status}.items() if value is not None}
+        condition = "".join(f"{name} = ? AND " for name in given)
+        return self._bare(f"{condition}id < ? ORDER BY id DESC LIMIT ?", *given.values(), before or LARGEST_ID, limit)
+
+    def page_of_load(self, load: str, before: int | None, limit: int) -> list[Execution]:
+        """It hops from one execution to the next in the index, since each may have thousands of the load's steps."""
+        return self._bare(
+            "id IN (WITH RECURSIVE hop (id, number) AS (SELECT ?, 0 UNION ALL SELECT (SELECT max(execution_id) "
+            "FROM execution_step WHERE load = ? AND execution_id < hop.id), number + 1 FROM hop "
+            "WHERE id IS NOT NULL AND number < ?) SELECT id FROM hop WHERE number > 0) ORDER BY id DESC",
+            *(before or LARGEST_ID, load, limit),
+        )
 
     def newest_by_plan(self) -> dict[str, Execution]:
-        """Without their steps."""
-        sql = f"SELECT {_COLUMNS} FROM execution WHERE id IN (SELECT max(id) FROM execution GROUP BY plan)"
-        return {row["plan"]: _execution(row, []) for row in self._database.rows(sql)}
+        """Without their steps. It hops from one plan to the next in the index."""
+        found = self._bare(
+            "id IN (WITH RECURSIVE hop (name) AS (SELECT min(plan) FROM execution UNION ALL "
+            "SELECT (SELECT min(plan) FROM execution WHERE plan > name) FROM hop WHERE name IS NOT NULL) "
+            "SELECT (SELECT max(id) FROM execution WHERE plan = name) FROM hop)"
+        )
+        return {each.plan: each for each in found}
+
+    def exists(self, id: int) -> bool:
+        return bool(self._database.rows("SELECT id FROM execution WHERE id = ?", id))
+
+    def resume_of(self, id: int) -> int | None:
+        return next(
+            (row["id"] for row in self._database.rows("SELECT id FROM execution WHERE resumed_from = ?", id)), None
+        )
+
+    def _bare(self, condition: str, *values: object) -> list[Execution]:
+        rows = self._database.rows(f"SELECT {_COLUMNS} FROM execution WHERE {condition}", *values)
+        return [_execution(row, []) for row in rows]
 
     def refusal(self, plan: str) -> PlanActiveError:
         for row in self._database.rows(f"SELECT * FROM execution WHERE {_ACTIVE} AND plan = ?", plan):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
-from loadbay.catalog.database import Database, storable
+from loadbay.catalog.database import LARGEST_ID, Database, storable
 from loadbay.catalog.steps import Attempt
 from loadbay.core.steps import Level
 
@@ -39,11 +39,14 @@ class Logs:
                 *(attempt.execution_id, attempt.step, KEPT_ATTEMPTS, attempt.number),
             )
 
-    def of(self, execution_id: int, step: str | None = None, after: int = 0) -> list[LogLine]:
+    def of(
+        self, execution_id: int, step: str | None = None, after: int = 0, *, limit: int = LARGEST_ID, debug: bool = True
+    ) -> list[LogLine]:
         rows = self._database.rows(
             "SELECT id, time, step, level, message FROM log "
             "WHERE execution_id = ? AND id > ? AND (step = coalesce(?, step) "
-            "OR step IN (SELECT name FROM execution_step WHERE execution_id = ? AND load = ?)) ORDER BY id",
-            *(execution_id, after, step, execution_id, step),
+            "OR step IN (SELECT name FROM execution_step WHERE execution_id = ? AND load = ?)) "
+            "AND (? OR level <> 'debug') ORDER BY id LIMIT ?",
+            *(execution_id, after, step, execution_id, step, debug, limit),
         )
         return [LogLine(**row) for row in rows]

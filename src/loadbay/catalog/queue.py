@@ -6,6 +6,7 @@ from datetime import datetime
 
 from loadbay.catalog.database import Database, storable
 from loadbay.catalog.executions import Request, Status, Trigger
+from loadbay.catalog.totals import Totals
 from loadbay.core.errors import DefinitionError
 
 MAX_WAITING_PER_PLAN = 1000
@@ -103,10 +104,16 @@ class Queue:
 
     def refuse(self, id: int, error: str) -> None:
         """End an execution that cannot even start."""
-        self._database.change(
-            "UPDATE execution SET status = 'ERROR', error = ?, end_time = ? WHERE id = ? AND status = 'SCHEDULED'",
-            *(storable(error), self._now(), id),
-        )
+        with self._database.transaction():
+            if self._database.change(
+                "UPDATE execution SET status = 'ERROR', error = ?, end_time = ? WHERE id = ? AND status = 'SCHEDULED'",
+                *(storable(error), self._now(), id),
+            ):
+                Totals(self._database).add_execution(id)
+
+    def depths(self) -> dict[str, int]:
+        sql = "SELECT plan, count(*) AS depth FROM execution WHERE status = 'SCHEDULED' GROUP BY plan"
+        return {row["plan"]: row["depth"] for row in self._database.rows(sql)}
 
     def to_review(self) -> list[Entry]:
         return self._entries("needs_review = TRUE AND end_time IS NOT NULL ORDER BY end_time")

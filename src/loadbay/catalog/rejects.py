@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from loadbay.catalog.database import Database, storable
+from loadbay.catalog.database import LARGEST_ID, Database, storable
 from loadbay.core.steps import MEMBER, Reject
 
 _PAGE = 1000
+_KEPT = 'execution_id AS execution, file, line, "column", text, reason'
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,14 @@ class Rejects:
             values += [f"/{file}/", f"/{file}{MEMBER}"]
         older = f"SELECT id FROM reject WHERE {condition} ORDER BY id DESC LIMIT 1 OFFSET ?"
         after = self._database.rows(older, *values, limit) if limit else []
-        columns = 'execution_id AS execution, file, line, "column", text, reason'
-        return (KeptReject(**row) for row in self._paged(columns, condition, values, after[0]["id"] if after else 0))
+        return (KeptReject(**row) for row in self._paged(_KEPT, condition, values, after[0]["id"] if after else 0))
+
+    def page(self, load: str, before: int | None, limit: int) -> list[tuple[int, KeptReject]]:
+        """Newest first, each with its id."""
+        sql = f"SELECT id, {_KEPT} FROM reject WHERE load = ? AND id < ? ORDER BY id DESC LIMIT ?"
+        return [
+            (row.pop("id"), KeptReject(**row)) for row in self._database.rows(sql, load, before or LARGEST_ID, limit)
+        ]
 
     def of_delivery(self, load: str, delivery: str) -> Iterator[Reject]:
         columns = 'file, line, "column", text, reason, header'

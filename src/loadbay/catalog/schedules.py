@@ -64,6 +64,13 @@ class Schedules:
                 *(on, storable(reason), plan),
             )
 
+    def reset(self, plan: str) -> None:
+        """For a schedule that is gone, so that the next of its name does not find its switch and failures."""
+        sql = (
+            "UPDATE schedule SET is_enabled = NULL, disabled_reason = NULL, failures = 0, rhythm = NULL WHERE plan = ?"
+        )
+        self._database.change(sql, plan)
+
     def switched_since(self, serial: int) -> dict[str, int]:
         rows = self._database.rows("SELECT plan, switched FROM schedule WHERE switched > ?", serial)
         return {row["plan"]: row["switched"] for row in rows}

@@ -5,13 +5,14 @@ A retry is WAITING again, as the next attempt.
 
 import json
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Literal
 
 from loadbay.catalog.database import Database, storable
 from loadbay.catalog.load_states import LoadStates
+from loadbay.catalog.totals import Totals
 from loadbay.core.steps import StepResult
 
 StepStatus = Literal["WAITING", "RUNNING", "OK", "ERROR", "DISABLED", "CANCELED", "TIMEOUT"]
@@ -106,13 +107,15 @@ class Steps:
             "is_in_doubt = FALSE, "
             "rows_inserted = rows_inserted + ?, rows_updated = rows_updated + ?, "
             "rows_deleted = rows_deleted + ?, rows_rejected = rows_rejected + ?, rows_warned = rows_warned + ? "
-            "WHERE execution_id = ? AND name = ? AND attempt = ? AND status = 'RUNNING' RETURNING load",
+            "WHERE execution_id = ? AND name = ? AND attempt = ? AND status = 'RUNNING' "
+            "RETURNING load, start_time, end_time",
             *(status, storable(result.error), storable(result.message), self._now(), result.is_idle and status == "OK"),
             *(result.rows_inserted, result.rows_updated, result.rows_deleted, result.rows_rejected),
             *(result.rows_warned, attempt.execution_id, attempt.step, attempt.number),
         )
         for row in finished:
             self._states.note_step(attempt.execution_id, row["load"], result)
+            Totals(self._database).add_step(row["load"], status, row["start_time"], row["end_time"], result)
 
     def close_unfinished(self, execution_id: int, status: StepStatus, error: str | None) -> None:
         self._database.change(
@@ -191,6 +194,20 @@ class Steps:
     def of(self, execution_id: int) -> list[Step]:
         sql = f"SELECT {_COLUMNS} FROM execution_step WHERE execution_id = ? ORDER BY position, part"
         return [Step(**row) for row in self._database.rows(sql, execution_id)]
+
+    def page(self, execution_id: int, after: str, limit: int) -> list[Step]:
+        sql = f"SELECT {_COLUMNS} FROM execution_step WHERE execution_id = ? AND name > ? ORDER BY name LIMIT ?"
+        return [Step(**row) for row in self._database.rows(sql, execution_id, after, limit)]
+
+    def needs(self, execution_id: int, level: Literal["load", "step"], names: Collection[str]) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for row in self._database.rows(
+            "SELECT name, needs FROM execution_dependency WHERE execution_id = ? AND level = ? "
+            f"AND name IN ({', '.join('?' * len(names)) or 'NULL'}) ORDER BY name, needs",
+            *(execution_id, level, *names),
+        ):
+            found.setdefault(row["name"], []).append(row["needs"])
+        return found
 
     def succeeded(self, execution_id: int) -> frozenset[str]:
         """The steps that did, in the execution or in those that it resumes."""

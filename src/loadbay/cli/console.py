@@ -9,8 +9,9 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from loadbay.cli.output import Data, local_time, plain, printable, tell
+from loadbay.cli.output import local_time, printable, tell
 from loadbay.control.audience import Audience
+from loadbay.core.plain import Data, plain
 from loadbay.core.steps import Level
 
 if TYPE_CHECKING:

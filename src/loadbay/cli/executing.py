@@ -7,8 +7,9 @@ from typing import Annotated, Any
 import typer
 
 from loadbay.cli.options import Json, Verbose, project_of
-from loadbay.cli.output import plain, printable, say, say_json, say_table
+from loadbay.cli.output import printable, say, say_json, say_table
 from loadbay.core.errors import DefinitionError
+from loadbay.core.plain import plain
 
 
 def _option(metavar: str, help: str) -> Any:

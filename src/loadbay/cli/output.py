@@ -3,28 +3,20 @@
 import csv
 import io
 import json
-import math
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import fields, is_dataclass
-from datetime import date, datetime, time
-from decimal import Decimal
+from datetime import datetime
 from itertools import chain, islice
 from typing import Any, TextIO
 
+from loadbay.core.plain import Data, plain
 from loadbay.core.secrets import redact
 
 # Control codes, marks that reorder text, and the stray bytes of a file's name.
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # One long value should not push the other rows' columns off the screen.
 _WIDEST_PADDING = 60
-
-
-class Data(str):
-    """Text from the user's own tables. It is shown as it is, even if a password happens to be spelled the same."""
-
-    __slots__ = ()
 
 
 def as_data(rows: Iterable[Sequence[object]]) -> list[list[object]]:
@@ -68,23 +60,6 @@ def say_csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerows(some)
         sys.stdout.buffer.write((printable(text.getvalue()) if sys.stdout.isatty() else text.getvalue()).encode())
     sys.stdout.buffer.flush()
-
-
-def plain(value: Any) -> Any:
-    """In values that JSON holds exactly. A decimal is text, because most readers make a float of a number."""
-    if is_dataclass(value) and not isinstance(value, type):
-        return {field.name: plain(getattr(value, field.name)) for field in fields(value)}
-    if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if value is None or isinstance(value, int | Data) or (isinstance(value, float) and math.isfinite(value)):
-        return value
-    if isinstance(value, Decimal):
-        return format(value, "f")
-    if isinstance(value, date | time):
-        return value.isoformat()
-    return f"\\x{value.hex()}" if isinstance(value, bytes) else redact(str(value))
 
 
 def say_table(columns: Sequence[str], rows: Iterable[Sequence[object]], null: str = "") -> None:

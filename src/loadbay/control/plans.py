@@ -49,6 +49,8 @@ class Plan:
     withheld: frozenset[str] = frozenset()
     # None if every step that reloads is to run.
     reloading: Reloading | None = None
+    # Parameters whose values are encrypted until the run begins.
+    hidden: Mapping[str, str] = field(default_factory=dict)
 
     def edges(self) -> Edges:
         """Read anew for each execution, since a model's file can change while the project file does not."""

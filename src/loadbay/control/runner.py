@@ -16,6 +16,7 @@ from loadbay.control.log_reports import log_reports
 from loadbay.control.plans import Expansion, Plan
 from loadbay.control.spares import KEPT_SECONDS, Spares
 from loadbay.control.turns import limits_of, turn_on
+from loadbay.core.sealing import unseal
 from loadbay.core.steps import StepContext, StepResult, StepSpec
 
 # How soon a cancel, a timeout or a freed load is noticed. The end of a step is noticed at once.
@@ -50,6 +51,7 @@ def execute(
     load_time = options.load_time or catalog.now()
     options = replace(options, load_time=load_time, effective_time=options.effective_time or load_time)
     request = replace(request, options=options, select=plan.select)
+    params = _with_hidden(plan, catalog.executions.request(queued) if queued else request)
     # Each execution has an owner of its own, so one that ends unrecorded is an orphan even if the process lives on.
     with catalog.owners.hold() as owner:
         with catalog.database.transaction():
@@ -57,7 +59,7 @@ def execute(
                 id = catalog.executions.start_queued(queued, plan.name, owner, options)
             else:
                 id = catalog.executions.start(plan.name, "MANUAL", owner, request=request)
-            plan = replace(plan, options=options)
+            plan = replace(plan, options=replace(options, params=params))
             agenda = Agenda(id, plan, edges, catalog)
         try:
             _Run(id, plan, agenda, catalog, audience).to_end(cancel)
@@ -75,6 +77,15 @@ def execute(
                     catalog.executions.keep_as_idle(id, plan.name)
             catalog.executions.finish(id, owner, status, error)
     return Outcome(id, status != "CANCELED" and not agenda.is_cut_short)
+
+
+def _with_hidden(plan: Plan, request: Request) -> dict[str, str]:
+    """Only the steps get these. What the run was given wins over what its plan has."""
+    of_plan, of_run = (
+        {name: unseal(plan.environment, sealed) for name, sealed in hidden.items()}
+        for hidden in (plan.hidden, request.hidden)
+    )
+    return {**of_plan, **plan.options.params, **of_run}
 
 
 class _Run:

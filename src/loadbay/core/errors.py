@@ -9,6 +9,14 @@ class DefinitionError(LoadbayError):
     """What the user wrote is wrong. Trying again unchanged cannot help."""
 
 
+class NotFoundError(DefinitionError):
+    """Nothing has the name or id that was given."""
+
+
+class ConflictError(DefinitionError):
+    """The request is sound, but does not fit the state of what it names."""
+
+
 class DataError(LoadbayError):
     """This file or row is bad. Only this kind may fail, move or delete an input file."""
 

@@ -51,13 +51,13 @@ _NEEDS = {
 }
 
 
-def _is_name(text: str) -> str:
+def checked_name(text: str) -> str:
     if not _NAME.fullmatch(text):
         raise ValueError('A name has up to 200 letters, digits and "_", with "-" and "." allowed after the first.')
     return text
 
 
-Name = Annotated[str, AfterValidator(_is_name)]
+Name = Annotated[str, AfterValidator(checked_name)]
 
 
 def _of_its_kind(plain: object) -> Load:

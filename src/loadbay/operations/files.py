@@ -30,15 +30,25 @@ def named_lines(environment: Environment, load: FilesLoad) -> list[tuple[str, Li
 
 
 def ledger(environment: Environment, load: FilesLoad) -> list[dict[str, Any]]:
-    return [
-        {
-            "file": name,
-            "outcome": line.outcome,
-            "rows": line.loaded,
-            "rejected": line.rejected,
-            "size": line.size,
-            "time": line.time,
-            "error": line.error,
-        }
-        for name, line in named_lines(environment, load)
-    ]
+    return [_entry(name, line) for name, line in named_lines(environment, load)]
+
+
+def ledger_page(
+    environment: Environment, load: FilesLoad, before: int | None, limit: int
+) -> list[tuple[int, dict[str, Any]]]:
+    """Newest first, each with the number that `before` takes."""
+    with target_and_prefix(environment, load) as (target, prefix):
+        lines = Ledger(target, target.stream()).newest(prefix, before, limit)
+    return [(line.number, _entry(line.path.removeprefix(prefix), line)) for line in lines]
+
+
+def _entry(name: str, line: Line) -> dict[str, Any]:
+    return {
+        "file": name,
+        "outcome": line.outcome,
+        "rows": line.loaded,
+        "rejected": line.rejected,
+        "size": line.size,
+        "time": line.time,
+        "error": line.error,
+    }

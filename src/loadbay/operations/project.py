@@ -2,19 +2,21 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from loadbay.catalog import Catalog, Clock, utc_now
+from loadbay.catalog.definitions import Origin
 from loadbay.core.environment import Environment
-from loadbay.core.errors import DefinitionError
+from loadbay.core.errors import DefinitionError, NotFoundError
 from loadbay.core.secrets import note_written
 
 if TYPE_CHECKING:
     from loadbay.definitions.alerts import Destination
+    from loadbay.definitions.amendments import Amendment
     from loadbay.definitions.files import FilesLoad
     from loadbay.definitions.plans import PlanDefinition
     from loadbay.definitions.project import ProjectDefinition
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Defined:
-    """The loads of the file and of statements, at one moment."""
+    """What the file, statements and the API define, at one moment."""
 
     environment: Environment
     loads: dict[str, "Load"]
@@ -33,11 +35,39 @@ class Defined:
     alerts: list["Destination"]
     retention: timedelta
     max_executions: int
+    amendments: Mapping[str, "Amendment"] = field(default_factory=dict)
+    # Why each of the amendments that are not in use does not fit the rest.
+    misfits: Mapping[str, str] = field(default_factory=dict)
+    # The same without amendments, if there are any.
+    written: "Defined | None" = None
+
+    def amended(self, amendments: Mapping[str, "Amendment"]) -> "Defined":
+        from loadbay.definitions.amendments import amend
+
+        written = self.written or self
+        loads, plans = dict(written.loads), dict(written.plans)
+        misfits = amend(loads, plans, amendments)
+        return replace(written, loads=loads, plans=plans, amendments=amendments, misfits=misfits, written=written)
+
+    def origin(self, name: str) -> Origin | None:
+        if name in self.loads:
+            return "file" if name in self.from_file else "statement"
+        if name in (self.written or self).plans:
+            return "file"
+        return "api" if name in self.amendments and self.amendments[name].plan else None
+
+    def schedule_origin(self, name: str) -> Origin | None:
+        if self.written and (own := self.written.schedule_origin(name)):
+            return own
+        known = self.loads.get(name) or self.plans.get(name)
+        return ("api" if self.written else self.origin(name)) if known and known.schedule else None
 
     def load(self, name: str) -> "Load":
         if name in self.plans:
             raise DefinitionError(f'"{name}" is a plan. Name one of its loads.')
         if name not in self.loads:
+            if self.origin(name) == "api":
+                raise DefinitionError(f'The plan "{name}" no longer fits the project. {self.misfits[name]}')
             raise unknown_load(name, [*self.loads, *self.plans])
         return self.loads[name]
 
@@ -47,10 +77,10 @@ class Defined:
         catalog.load_states.forget_failed_files({name for name, load in self.loads.items() if load.kind == "files"})
 
 
-def unknown_load(name: str, known: Collection[str]) -> DefinitionError:
+def unknown_load(name: str, known: Collection[str]) -> NotFoundError:
     nearest = get_close_matches(name, known, n=1)
     advice = f'Did you mean "{nearest[0]}"?' if nearest else "`loadbay status` lists the loads."
-    return DefinitionError(f'There is no load named "{name}". {advice}')
+    return NotFoundError(f'There is no load named "{name}". {advice}')
 
 
 class ProjectHandle:
@@ -91,7 +121,7 @@ class ProjectHandle:
                 "Rename it in the file, or drop the other with DROP SCHEDULED LOAD."
             )
         environment, loads = file.environment(self.root), {**file.loads, **stated}
-        return Defined(
+        written = Defined(
             environment,
             loads,
             frozenset(file.loads),
@@ -101,6 +131,11 @@ class ProjectHandle:
             file.retention,
             file.max_executions,
         )
+        if not (stored := catalog.definitions.of("api")):
+            return written
+        from loadbay.definitions.amendments import Amendment
+
+        return written.amended({name: Amendment(**plain) for name, plain in stored.items()})
 
     def files_load(self, name: str) -> tuple[Environment, "FilesLoad"]:
         from loadbay.definitions.files import FilesLoad

@@ -1,5 +1,6 @@
 """Run a plan to its end in this process, resume it, or say what a run would do."""
 
+import hashlib
 import json
 import threading
 import time
@@ -14,11 +15,13 @@ from loadbay.catalog.executions import Execution, Request
 from loadbay.control.audience import Audience
 from loadbay.control.plans import EVERY_LOAD, Plan
 from loadbay.control.runner import POLL_SECONDS, execute
-from loadbay.core.errors import CanceledError, DefinitionError, PlanActiveError, describe_error
+from loadbay.core.errors import CanceledError, ConflictError, DefinitionError, PlanActiveError, describe_error
 from loadbay.core.steps import StepSpec
 from loadbay.definitions.distribute import DistributeLoad
 from loadbay.definitions.plans import MAX_THREADS
+from loadbay.operations.hidden import encrypted
 from loadbay.operations.history import DEFAULT_LIMIT, find_execution, find_of_plan
+from loadbay.operations.pages import execution
 from loadbay.operations.plans import plan_of
 from loadbay.operations.project import Defined, ProjectHandle
 from loadbay.operations.upkeep import orders_of, upkeep_of
@@ -67,18 +70,60 @@ def run(
                 _wait_for_turn(plan.name, catalog, audience, cancel)
 
 
-def queue(project: ProjectHandle, name: str | None = None, *, retry: bool = False, **keys: Any) -> Execution:
-    """Leave the run to `serve`. With `retry`, the schedule's `retry` applies to it."""
-    asked = Asked(**keys)
+def queue(
+    project: ProjectHandle,
+    name: str | None = None,
+    *,
+    retry: bool = False,
+    key: str | None = None,
+    hidden: Mapping[str, str] | None = None,
+    **keys: Any,
+) -> Execution:
+    """Leave the run to `serve`. With `retry`, the schedule's `retry` applies to it.
+
+    A request whose `key` is known gets the execution that it got before.
+    """
+    asked, name_or_all = Asked(**keys), name or EVERY_LOAD
     if asked.wait or asked.threads:
         raise DefinitionError("A queued run waits its turn and has the plan's threads. Leave out --wait and --threads.")
+    # Without the hidden values, which could be guessed from it.
+    said = json.dumps([vars(asked), retry, sorted(hidden or ())], sort_keys=True, default=str)
+    digest = hashlib.sha256(said.encode()).hexdigest()
+    with project.catalog() as catalog:
+        # Before the checks, since what was right then may be refused now.
+        if key and (id := catalog.request_keys.answer(name_or_all, key, digest)):
+            return find_execution(catalog, id)
     _, plan = _plan(project, name, asked)
     check_params(plan)
     if asked.full:
         _refuse_lossy_full(plan)
-    with project.catalog(create=True) as catalog:
-        request = Request(plan.options, plan.select, asked.description, asked.reference)
-        return find_execution(catalog, catalog.queue.ask(plan.name, request, wants_retry=retry))
+    secrets = encrypted(plan.environment, hidden or {}, asked.params)
+    request = Request(plan.options, plan.select, asked.description, asked.reference, hidden=secrets)
+    with project.catalog(create=True) as catalog, catalog.database.transaction():
+        if not (key and (id := catalog.request_keys.answer(plan.name, key, digest))):
+            id = catalog.queue.ask(plan.name, request, wants_retry=retry)
+            if key:
+                catalog.request_keys.add(plan.name, key, digest, id)
+        return find_execution(catalog, id)
+
+
+def queue_resume(project: ProjectHandle, id: int) -> Execution:
+    """Leave to `serve` what the execution did not get done."""
+    old = execution(project, id)
+    if old.end_time is None:
+        raise ConflictError(f"Execution {id} has not ended. Wait for its end, or cancel it.")
+    if old.status == "OK" or (old.steps and all(step.status == "OK" for step in old.steps)):
+        raise ConflictError(f"Execution {id} has no step that did not succeed, so there is none to resume.")
+    with project.catalog() as catalog:
+        plan_of(project.defined(catalog), old.plan)
+        request = replace(catalog.executions.request(id), resumed_from=id)
+        with catalog.database.transaction():
+            if (new := catalog.queue.add(old.plan, "MANUAL", request)) is None:
+                later = catalog.executions.resume_of(id)
+                raise ConflictError(f"Execution {id} has been resumed already, by execution {later}.")
+            if running := catalog.executions.active(old.plan):
+                catalog.executions.want(running)
+            return find_execution(catalog, new)
 
 
 def resume(
@@ -129,9 +174,9 @@ def _execute(
     cancel: threading.Event,
     request: Request,
 ) -> Execution:
-    execution = find_execution(catalog, execute(plan, catalog, audience, cancel, request=request).execution_id)
+    ended = find_execution(catalog, execute(plan, catalog, audience, cancel, request=request).execution_id)
     upkeep_of(project, audience).last_turn(catalog, orders_of(defined), in_haste=cancel.is_set())
-    return execution
+    return ended
 
 
 def dry_run(project: ProjectHandle, name: str | None = None, **keys: Any) -> dict[str, Any]:

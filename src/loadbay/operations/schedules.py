@@ -6,7 +6,8 @@ from zoneinfo import ZoneInfo
 
 from loadbay.catalog.executions import Execution
 from loadbay.catalog.schedules import ScheduleState, Ticks
-from loadbay.core.errors import DefinitionError
+from loadbay.core.errors import DefinitionError, NotFoundError
+from loadbay.definitions.problems import validate
 from loadbay.definitions.schedules import Schedule, parse_time
 from loadbay.operations.project import Defined, ProjectHandle, unknown_load
 from loadbay.scheduler.calendars import describe, instant_of, is_calendar, next_after
@@ -29,12 +30,26 @@ class Listed:
     failures: int
 
 
+@dataclass(frozen=True)
+class Preview:
+    description: str
+    # In the schedule's zone. There are none unless it goes by the clock.
+    runs: list[datetime]
+
+
 def schedules(project: ProjectHandle) -> list[Listed]:
     with project.catalog() as catalog:
         defined = _schedules_of(project.defined(catalog))
         states, runs = catalog.schedules.states(), catalog.executions.newest_by_plan()
     now = project.now()
     return [_listed(name, each, states.get(name), runs.get(name), now) for name, each in defined.items() if each]
+
+
+def schedule(project: ProjectHandle, plan: str) -> Listed:
+    with project.catalog() as catalog:
+        found, state = _schedule_of(project.defined(catalog), plan), catalog.schedules.state(plan)
+        run = next(iter(catalog.executions.page(plan, None, None, 1)), None)
+    return _listed(plan, found, state, run, project.now())
 
 
 def _listed(name: str, schedule: Schedule, state: ScheduleState | None, run: Execution | None, now: datetime) -> Listed:
@@ -55,15 +70,27 @@ def _listed(name: str, schedule: Schedule, state: ScheduleState | None, run: Exe
 
 def next_runs(project: ProjectHandle, plan: str, after: datetime | str | None, count: int) -> list[datetime]:
     """Also for a schedule that is off. They are in the schedule's zone, as is an `after` that has no offset."""
-    if not 1 <= count <= MAX_PREVIEW:
-        raise DefinitionError(f"The count must be from 1 to {MAX_PREVIEW}.")
     with project.catalog() as catalog:
         schedule, state = _schedule_of(project.defined(catalog), plan), catalog.schedules.state(plan)
     if not is_calendar(schedule):
         raise DefinitionError(f'"{plan}" does not run by the clock. Its schedule is: {describe(schedule)}.')
+    return _runs_of(schedule, state, project.now(), after, count)
+
+
+def preview(project: ProjectHandle, plain: object, after: datetime | str | None, count: int) -> Preview:
+    """Of a schedule as the project file would have it, if it were set now."""
+    asked = validate(Schedule, plain)
+    return Preview(describe(asked), _runs_of(asked, None, project.now(), after, count) if is_calendar(asked) else [])
+
+
+def _runs_of(
+    schedule: Schedule, state: ScheduleState | None, now: datetime, after: datetime | str | None, count: int
+) -> list[datetime]:
+    if not 1 <= count <= MAX_PREVIEW:
+        raise DefinitionError(f"The count must be from 1 to {MAX_PREVIEW}.")
     zone = ZoneInfo(schedule.timezone)
     try:
-        moment = project.now() if after is None else instant_of(parse_time(after), zone)
+        moment = now if after is None else instant_of(parse_time(after), zone)
     except ValueError as error:
         raise DefinitionError(f"--after: {error}") from None
     anchor = min(state.anchor, moment) if state else moment
@@ -87,11 +114,10 @@ def ticks(project: ProjectHandle, plan: str, limit: int) -> list[Ticks]:
 
 def switch(project: ProjectHandle, plan: str, on: bool) -> Listed:
     with project.catalog() as catalog:
-        schedule = _schedule_of(project.defined(catalog), plan)
+        _schedule_of(project.defined(catalog), plan)
     with project.catalog(create=True) as catalog:
         catalog.schedules.switch(plan, on)
-        state, run = catalog.schedules.state(plan), catalog.executions.newest_by_plan().get(plan)
-    return _listed(plan, schedule, state, run, project.now())
+    return schedule(project, plan)
 
 
 def _schedules_of(defined: Defined) -> dict[str, Schedule | None]:
@@ -104,5 +130,5 @@ def _schedule_of(defined: Defined, plan: str) -> Schedule:
     if plan not in known:
         raise unknown_load(plan, known)
     if (schedule := known[plan]) is None:
-        raise DefinitionError(f'"{plan}" has no schedule. Give it one in the project file: schedule: {{every: 1h}}.')
+        raise NotFoundError(f'"{plan}" has no schedule. Give it one in the project file: schedule: {{every: 1h}}.')
     return schedule

@@ -74,12 +74,15 @@ class Status:
     abandoned_slots: list[AbandonedSlot]
 
 
-def status(project: ProjectHandle) -> Status:
+def status(project: ProjectHandle, *, ask_sources: bool = True) -> Status:
+    """Without `ask_sources`, a lag is as the scheduler last measured it."""
     with project.catalog() as catalog:
         scheduler, problem = catalog.schedulers.state(), None
+        misfits: list[str] = []
         try:
             found = project.defined(catalog)
             defined, plans, environment = found.loads, found.plans, found.environment
+            misfits = [f'What the API defined as "{name}" is not in use. {why}' for name, why in found.misfits.items()]
         except DefinitionError as error:
             plans, environment = {}, Environment(project.root)
             stored = catalog.definitions.of("statement") | catalog.definitions.of("file")
@@ -98,7 +101,8 @@ def status(project: ProjectHandle) -> Status:
         _with_schedule(load, schedule, switches.get(load.name), checks.get(load.name), scheduler.running, now)
         for load, schedule in zip(loads, schedules, strict=True)
     ]
-    logs = looked_at([log for log in known if log.slot or is_followed(log, defined)], environment, now)
+    known = [log for log in known if log.slot or is_followed(log, defined)]
+    logs = looked_at(known, environment, now) if ask_sources else [(log, None) for log in known]
     followed = {log.load: (log, why) for log, why in logs if is_followed(log, defined)}
     loads = [
         _with_log(load, defined[load.name], *followed[load.name], now) if load.name in followed else load
@@ -109,7 +113,7 @@ def status(project: ProjectHandle) -> Status:
         for log, why in logs
         if log.slot and not is_followed(log, defined)
     ]
-    problem = problem or scheduler.problem
+    problem = problem or scheduler.problem or "\n".join(misfits) or None
     ok = problem is None and not scheduler.dead and not any(load.late or load.status in FAILED for load in loads)
     return Status(ok, problem, scheduler, loads, undelivered, abandoned)
 

@@ -5,6 +5,7 @@ import time
 from loadbay.catalog.executions import Execution
 from loadbay.core.errors import DefinitionError
 from loadbay.operations.history import find_execution, find_of_plan
+from loadbay.operations.pages import require_execution
 from loadbay.operations.project import ProjectHandle
 
 LONGEST_WAIT = 30
@@ -31,3 +32,12 @@ def stop(project: ProjectHandle, id_or_plan: int | str | None = None) -> Executi
             executions.close_if_silent(execution.id)
             time.sleep(_POLL_SECONDS)
         return find_execution(catalog, execution.id)
+
+
+def cancel(project: ProjectHandle, id: int) -> Execution:
+    """Do not wait for its end. One that has ended stays as it is."""
+    with project.catalog() as catalog:
+        require_execution(catalog, id)
+        if catalog.executions.cancel(id):
+            catalog.executions.close_if_silent(id)
+        return find_execution(catalog, id)

@@ -91,7 +91,8 @@ class Dispatcher:
             plan = replace(plan, options=replace(options, is_continuous=_is_stream(entry, plan)))
             plan = plan if options.full else replace(plan, reloading=spacing)
         if old := request.resumed_from:
-            plan = replace(plan, done=steps.succeeded(old), withheld=steps.in_doubt(old))
+            withheld = frozenset() if entry.trigger == "MANUAL" else steps.in_doubt(old)
+            plan = replace(plan, done=steps.succeeded(old), withheld=withheld)
             names = {step.load for step in steps.of(old) if step.status != "OK"} or names
         if not names:
             return plan

@@ -3,7 +3,7 @@
 CREATE TABLE schema_version (version INTEGER PRIMARY KEY);
 
 CREATE TABLE definition (
-    origin TEXT NOT NULL CHECK (origin IN ('file', 'statement')),
+    origin TEXT NOT NULL CHECK (origin IN ('file', 'statement', 'api')),
     name TEXT NOT NULL,
     -- The record as JSON. The file's copy has its secrets masked, so it is for reading and never runs.
     body TEXT NOT NULL,
@@ -62,6 +62,40 @@ CREATE UNIQUE INDEX execution_tick ON execution (plan, scheduled_time) WHERE sch
 CREATE UNIQUE INDEX execution_resume ON execution (resumed_from) WHERE resumed_from IS NOT NULL;
 CREATE INDEX execution_idle ON execution (plan) WHERE is_idle;
 CREATE INDEX execution_by_plan ON execution (plan, id);
+CREATE INDEX execution_by_status ON execution (status, id);
+CREATE INDEX execution_by_plan_and_status ON execution (plan, status, id);
+
+-- The key forbids a request that is sent again to queue a second execution.
+CREATE TABLE request_key (
+    plan TEXT NOT NULL,
+    key TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    execution_id BIGINT NOT NULL REFERENCES execution (id) ON DELETE CASCADE,
+    PRIMARY KEY (plan, key)
+);
+CREATE INDEX request_key_by_execution ON request_key (execution_id);
+
+CREATE TABLE execution_total (
+    plan TEXT NOT NULL,
+    status TEXT NOT NULL,
+    count BIGINT NOT NULL,
+    seconds DOUBLE PRECISION NOT NULL,
+    last_time TEXT NOT NULL,
+    last_seconds DOUBLE PRECISION NOT NULL,
+    PRIMARY KEY (plan, status)
+);
+
+CREATE TABLE step_total (
+    load TEXT NOT NULL,
+    status TEXT NOT NULL,
+    count BIGINT NOT NULL,
+    seconds DOUBLE PRECISION NOT NULL,
+    inserted BIGINT NOT NULL,
+    updated BIGINT NOT NULL,
+    deleted BIGINT NOT NULL,
+    rejected BIGINT NOT NULL,
+    PRIMARY KEY (load, status)
+);
 
 CREATE TABLE execution_step (
     execution_id BIGINT NOT NULL REFERENCES execution (id) ON DELETE CASCADE,
@@ -192,7 +226,7 @@ CREATE TABLE connection_ticket (
     execution_id BIGINT NOT NULL REFERENCES execution (id) ON DELETE CASCADE
 );
 
--- Rises whenever a statement makes or drops a load.
+-- Rises whenever a statement or the API changes a definition.
 CREATE TABLE definition_revision (revision BIGINT NOT NULL);
 INSERT INTO definition_revision VALUES (0);
 

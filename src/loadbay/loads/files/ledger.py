@@ -16,6 +16,8 @@ from loadbay.writing.target import Target
 # All the file loads of a table share one stream, so that editing a load's folder or pattern repeats nothing.
 FEED = "files"
 _MOST_PARAMETERS = 2000
+# More than one commit can have.
+_PLACES = 10**7
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,11 @@ class Line:
     time: str
 
     @property
+    def number(self) -> int:
+        """It rises with each line."""
+        return self.version * _PLACES + self.place
+
+    @property
     def delivery(self) -> str:
         return delivery_id(self.time, self.path)
 
@@ -50,6 +57,14 @@ class Ledger:
 
     def all(self) -> list[Line]:
         return self._select("true")
+
+    def newest(self, prefix: str, before: int | None, limit: int) -> list[Line]:
+        """Of the paths with this prefix, those whose `number` is less than `before`."""
+        condition = f"substr(path, 1, {len(prefix)}) = $2"
+        if before is not None:
+            version, place = divmod(before, _PLACES)
+            condition += f" AND version <= {version} AND (version < {version} OR place < {place})"
+        return self._select(condition, prefix, order=f"version DESC, place DESC LIMIT {limit:d}")
 
     def by_path(self, paths: Collection[str] | None = None) -> dict[str, list[Line]]:
         """Return the lines of these paths or of all, oldest first."""
@@ -78,11 +93,11 @@ class Ledger:
             some = values[start : start + _MOST_PARAMETERS]
             yield from self._select(f"{column} IN ({', '.join(f'${n + 2}' for n in range(len(some)))})", *some)
 
-    def _select(self, condition: str, *parameters: str) -> list[Line]:
+    def _select(self, condition: str, *parameters: str, order: str = "version, place") -> list[Line]:
         if not self._stream.version:
             return []
         names = ", ".join(field.name for field in fields(Line))
-        query = f"SELECT {names} FROM {self._table} WHERE stream = $1 AND {condition} ORDER BY version, place"
+        query = f"SELECT {names} FROM {self._table} WHERE stream = $1 AND {condition} ORDER BY {order}"
         return [Line(*row) for row in self._database.rows(query, self._stream.id, *parameters)]
 
 
