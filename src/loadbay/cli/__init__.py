@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from loadbay.cli import (
+    accounts,
     copying,
     deliveries,
     dropping,
@@ -18,6 +19,7 @@ from loadbay.cli import (
     projects,
     running,
     scheduling,
+    serving,
     verifying,
     workspaces,
 )
@@ -38,7 +40,7 @@ for _command in (
     running.run,
     running.stop,
     running.resume,
-    running.serve,
+    serving.serve,
     copying.copy,
     running.sql,
     executing.execute,
@@ -57,6 +59,8 @@ for _command in (
 ):
     app.command()(_command)
 app.add_typer(scheduling.app, name="schedule")
+app.add_typer(accounts.users, name="user")
+app.add_typer(accounts.tokens, name="token")
 
 
 def _print_version(asked: bool) -> None:

@@ -1,4 +1,4 @@
-"""`run`, `resume`, `stop`, `serve` and `sql`."""
+"""`run`, `resume`, `stop` and `sql`."""
 
 import sys
 from collections.abc import Sequence
@@ -153,37 +153,6 @@ def _dry_run(context: typer.Context, plan: str | None, asked: dict[str, Any], as
             say_outline({key: value for key, value in step.items() if key not in ("name", "load")}, indent="  ")
     if any(step.get("error") for step in explained["steps"]):
         raise typer.Exit(1)
-
-
-def serve(
-    context: typer.Context,
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8765,
-    log_format: LogFormat = "text",
-    verbose: Verbose = False,
-) -> None:
-    """Run loads on their schedules, and answer GET /health.
-
-    Ctrl-C or SIGTERM lets running loads finish. A second one cancels them.
-
-    \b
-    Example:
-      loadbay -C shop serve --port 9000
-    """
-    from loadbay.cli.console import console
-    from loadbay.cli.signals import on_signal
-    from loadbay.operations.serve import Service
-
-    with console(verbose=verbose, bars=False, log_format=log_format) as audience:
-        service = Service(project_of(context), audience)
-        on_signal(service.stop, times=2)
-        from loadbay.server.app import create_app
-        from loadbay.server.listener import listening
-
-        service.warm_up()
-        with listening(create_app(service), host, port) as address:
-            audience.log("server", "info", f"Listening on {address}")
-            service.run()
 
 
 def sql(

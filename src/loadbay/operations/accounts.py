@@ -2,6 +2,7 @@
 
 import re
 
+from loadbay.catalog import Catalog
 from loadbay.catalog.accounts import Account, AccountKind, Role
 from loadbay.core.credentials import hash_password, hash_secret, new_secret
 from loadbay.core.errors import DefinitionError
@@ -37,6 +38,17 @@ def remove(project: ProjectHandle, name: str, kind: AccountKind) -> None:
     with project.catalog() as catalog:
         if not catalog.accounts.remove(folded(name), kind):
             raise DefinitionError(f'There is no {kind} named "{name}". `loadbay {kind} list` lists them.')
+
+
+def sign_out(project: ProjectHandle, name: str) -> None:
+    with project.catalog() as catalog:
+        catalog.accounts.end_sessions_of(known_name(catalog, name))
+
+
+def known_name(catalog: Catalog, written: str) -> str:
+    if (name := folded(written)) != ADMIN and not catalog.accounts.named(name):
+        raise DefinitionError(f'There is no user named "{written}". `loadbay user list` lists them.')
+    return name
 
 
 def folded(name: str) -> str:

@@ -8,7 +8,6 @@ from loadbay.catalog import Catalog
 from loadbay.catalog.accounts import Account, Role, SessionKind
 from loadbay.core.credentials import hash_secret, is_password, is_same, new_secret
 from loadbay.core.environment import Environment
-from loadbay.core.errors import DefinitionError
 from loadbay.operations.accounts import ADMIN, NAME, ROLES, accounts, folded
 from loadbay.operations.project import ProjectHandle
 
@@ -33,18 +32,6 @@ def role_to_run(*params: Mapping[str, str]) -> Role:
     from loadbay.loads.distribute.parameters import needs_administrator
 
     return "administrator" if any(map(needs_administrator, params)) else "operator"
-
-
-def sign_in_link(project: ProjectHandle, name: str, address: str) -> str:
-    code = new_secret()
-    with project.catalog(create=True) as catalog:
-        catalog.accounts.open_session(hash_secret(code), "link", _known(catalog, name), LINK_LIFETIME, None)
-    return f"{address.rstrip('/')}{LINK_PATH}?code={code}"
-
-
-def sign_out(project: ProjectHandle, name: str) -> None:
-    with project.catalog() as catalog:
-        catalog.accounts.end_sessions_of(_known(catalog, name))
 
 
 class Sessions:
@@ -112,12 +99,6 @@ class Sessions:
 
     def _hash(self, secret: str) -> str:
         return hash_secret(secret, f"session {self.first_token}")
-
-
-def _known(catalog: Catalog, name: str) -> str:
-    if not NAME.fullmatch(folded(name)) or not _named(catalog, folded(name)):
-        raise DefinitionError(f'There is no user named "{name}". `loadbay user list` lists them.')
-    return folded(name)
 
 
 def _named(catalog: Catalog, name: str) -> Caller | None:

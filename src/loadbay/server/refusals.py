@@ -7,18 +7,32 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
-from loadbay.core.errors import DefinitionError, LoadbayError, PlanActiveError, UnavailableError, describe_error
+from loadbay.core.errors import (
+    ConflictError,
+    DefinitionError,
+    LoadbayError,
+    NotFoundError,
+    PlanActiveError,
+    UnavailableError,
+    describe_error,
+)
 from loadbay.core.secrets import redact
 
 Presenter = Callable[[Request, int, str], Response]
 
 # The first that fits counts.
-STATUSES: dict[type[Exception], int] = {PlanActiveError: 409, UnavailableError: 503, DefinitionError: 400}
+STATUSES: dict[type[Exception], int] = {
+    NotFoundError: 404,
+    ConflictError: 409,
+    PlanActiveError: 409,
+    UnavailableError: 503,
+    DefinitionError: 400,
+}
 _LONGEST_MESSAGE = 10_000
 
 
 def as_json(request: Request, status: int, message: str) -> Response:
-    return JSONResponse({"error": message}, status)
+    return JSONResponse({"detail": message}, status)
 
 
 def refusal(request: Request, error: Exception) -> Response:

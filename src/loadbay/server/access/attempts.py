@@ -19,6 +19,7 @@ class _Attempt:
     address: str
     login: str
     time: float
+    guess: int | None
 
 
 class Attempts:
@@ -27,10 +28,13 @@ class Attempts:
         self._recent: deque[_Attempt] = deque()
         self._turn = threading.Lock()
 
-    def begin(self, address: str, login: str) -> Callable[[], None]:
-        """It counts as a failure from the start, so that many at once gain nothing. Call the result if it succeeds."""
+    def begin(self, address: str, login: str, guess: int | None = None) -> Callable[[], None]:
+        """It counts as a failure from the start, so that many at once gain nothing. Call the result if it succeeds.
+
+        The same `guess` counts once, or a program that polls with a revoked token would lock others out.
+        """
         with self._turn:
-            attempt = _Attempt(address, login, self._clock())
+            attempt = _Attempt(address, login, self._clock(), guess)
             while self._recent and self._recent[0].time <= attempt.time - WINDOW_SECONDS:
                 self._recent.popleft()
             of_address = [each for each in self._recent if each.address == address]
@@ -44,7 +48,8 @@ class Attempts:
                     wait = math.ceil(earlier[0].time + WINDOW_SECONDS - attempt.time)
                     message = f"Too many failed sign-ins. Try again in {wait} s, or use `loadbay user link`."
                     raise HTTPException(429, message, {"Retry-After": str(wait)})
-            self._recent.append(attempt)
+            if guess is None or all(each.guess != guess for each in self._recent):
+                self._recent.append(attempt)
         return lambda: self._forget(attempt)
 
     def _forget(self, attempt: _Attempt) -> None:

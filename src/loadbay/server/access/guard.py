@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection
 
 from fastapi import HTTPException, Request
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -50,7 +51,7 @@ def is_cross_site(request: Request) -> bool:
 class Guard:
     def __init__(self, app: ASGIApp, names: Collection[str]) -> None:
         self._app = app
-        self._names = names
+        self._names = set(filter(None, map(host_name, names)))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, has_answered, size = Request(scope), False, 0
@@ -73,13 +74,13 @@ class Guard:
             self._check(request)
             await self._app(scope, counted, with_headers)
         except Exception as error:
-            response = refusal(request, error)
+            response = await run_in_threadpool(refusal, request, error)
             if not has_answered:
                 await response(scope, receive, with_headers)
 
     def _check(self, request: Request) -> None:
         if not is_own_host(request.headers.get("host", ""), self._names):
-            raise HTTPException(400, "This server does not go by that host name. Give it to `serve` as --public-name.")
+            raise HTTPException(400, "This server does not go by that host name. Give it to `serve` as --public-url.")
         if request.method not in ("GET", "HEAD", "OPTIONS") and is_cross_site(request):
             raise HTTPException(403, "A request from another site cannot change anything here.")
         _check_size(int(request.headers.get("content-length", 0)))

@@ -67,13 +67,15 @@ def follow_link(request: Request, code: str = "") -> Response:
 def _of_first_token(request: Request, token: str) -> Caller | None:
     sessions = sessions_of(request)
     if 0 < len(sessions.first_token) < LONG_TOKEN:
-        return _limited(request, ADMIN, lambda: sessions.of_first_token(token))
+        return _limited(request, ADMIN, lambda: sessions.of_first_token(token), hash(token))
     return sessions.of_first_token(token)
 
 
-def _limited(request: Request, login: str, check: Callable[[], Caller | None]) -> Caller | None:
+def _limited(
+    request: Request, login: str, check: Callable[[], Caller | None], guess: int | None = None
+) -> Caller | None:
     attempts: Attempts = request.app.state.attempts
-    succeeded = attempts.begin(request.client.host if request.client else "", login)
+    succeeded = attempts.begin(request.client.host if request.client else "", login, guess)
     if caller := check():
         succeeded()
     return caller
