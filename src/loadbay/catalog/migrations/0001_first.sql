@@ -125,6 +125,7 @@ CREATE TABLE execution_step (
     CHECK (status <> 'ERROR' OR error IS NOT NULL)
 );
 CREATE INDEX execution_step_by_load ON execution_step (load, execution_id);
+CREATE INDEX execution_step_not_ok ON execution_step (load, execution_id, status) WHERE status <> 'OK';
 
 CREATE TABLE execution_dependency (
     execution_id BIGINT NOT NULL REFERENCES execution (id) ON DELETE CASCADE,
