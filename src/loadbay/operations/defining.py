@@ -38,7 +38,7 @@ def define_plan(
         raise DefinitionError(str(error)) from None
     definition = validate(PlanDefinition, dict(plain))
     with project.catalog(create=True) as catalog, catalog.database.transaction():
-        defined = project.defined(catalog)
+        defined = _current(project, catalog)
         old = defined.amendments.get(name, Amendment())
         if defined.origin(name) in ("file", "statement"):
             raise _owned(defined, name, f'"{name}"')
@@ -52,7 +52,7 @@ def define_plan(
 def remove_plan(project: ProjectHandle, name: str) -> None:
     """Its history stays, and so does a run that has begun."""
     with project.catalog(create=True) as catalog, catalog.database.transaction():
-        defined = project.defined(catalog)
+        defined = _current(project, catalog)
         if defined.amendments.get(name, Amendment()).plan is None:
             plan_of(defined, name)
             raise _owned(defined, name, f'"{name}"')
@@ -65,7 +65,7 @@ def set_schedule(project: ProjectHandle, name: str, plain: object) -> PlanView:
     """For a plan of the API, or a load or plan whose own definition has no schedule."""
     schedule = validate(Schedule, plain).plain()
     with project.catalog(create=True) as catalog, catalog.database.transaction():
-        defined = project.defined(catalog)
+        defined = _current(project, catalog)
         if view_of(defined, name).schedule_origin in ("file", "statement"):
             raise _owned(defined, name, f'The schedule of "{name}"')
         new = Amendment(schedule=schedule)
@@ -77,7 +77,7 @@ def set_schedule(project: ProjectHandle, name: str, plain: object) -> PlanView:
 
 def remove_schedule(project: ProjectHandle, name: str) -> None:
     with project.catalog(create=True) as catalog, catalog.database.transaction():
-        defined = project.defined(catalog)
+        defined = _current(project, catalog)
         old = defined.amendments.get(name, Amendment())
         if old.schedule:
             _remove(catalog, defined, name)
@@ -87,6 +87,13 @@ def remove_schedule(project: ProjectHandle, name: str) -> None:
             raise _owned(defined, name, f'The schedule of "{name}"')
         else:
             raise NotFoundError(f'"{name}" has no schedule.')
+
+
+def _current(project: ProjectHandle, catalog: Catalog) -> Defined:
+    """The scheduler takes up no change while the project file is broken."""
+    if (defined := project.defined(catalog)).mistake:
+        raise ConflictError(f"Mend the project file first.\n{defined.mistake}")
+    return defined
 
 
 def _store(catalog: Catalog, defined: Defined, name: str, new: Amendment) -> PlanView:

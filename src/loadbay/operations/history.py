@@ -2,7 +2,7 @@
 
 from loadbay.catalog import Catalog
 from loadbay.catalog.executions import Execution
-from loadbay.core.errors import DefinitionError
+from loadbay.core.errors import DefinitionError, NotFoundError
 from loadbay.operations.project import ProjectHandle
 
 DEFAULT_LIMIT = 50
@@ -23,6 +23,18 @@ def history(project: ProjectHandle, name: str | None = None, limit: int = DEFAUL
 def show(project: ProjectHandle, id_or_name: int | str) -> Execution:
     with project.catalog() as catalog:
         return find_execution(catalog, id_or_name)
+
+
+def execution(project: ProjectHandle, id: int) -> Execution:
+    """Unlike `show`, it never takes the number for a plan's name."""
+    with project.catalog() as catalog:
+        require_execution(catalog, id)
+        return find_execution(catalog, id)
+
+
+def require_execution(catalog: Catalog, id: int) -> None:
+    if not catalog.executions.exists(id):
+        raise NotFoundError(f"There is no execution {id}.")
 
 
 def find_execution(catalog: Catalog, id_or_name: int | str) -> Execution:

@@ -2,17 +2,22 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
-from loadbay.catalog import Catalog
 from loadbay.catalog.executions import Execution, Status
 from loadbay.catalog.logs import LogLine
 from loadbay.catalog.rejects import KeptReject
 from loadbay.catalog.steps import Step
-from loadbay.core.errors import DefinitionError, NotFoundError
+from loadbay.core.errors import DefinitionError
+from loadbay.operations.history import execution as execution
+from loadbay.operations.history import require_execution
 from loadbay.operations.plans import PlanView, plan_names, view_of
 from loadbay.operations.project import ProjectHandle
+from loadbay.operations.schedules import Listed, listed
+from loadbay.operations.status import LoadStatus
+from loadbay.operations.status import Status as WholeStatus
+from loadbay.operations.status import status as whole_status
 
 DEFAULT_LIMIT, MAX_LIMIT = 50, 1000
 
@@ -23,6 +28,11 @@ Item = TypeVar("Item")
 class Page(Generic[Item]):
     items: list[Item]
     # Where the next page starts. None on the last.
+    next: int | str | None
+
+
+@dataclass(frozen=True)
+class StatusPage(WholeStatus):
     next: int | str | None
 
 
@@ -50,6 +60,25 @@ def plans(project: ProjectHandle, *, after: str | None = None, limit: int = DEFA
     return by_name(plan_names(defined), after, limit, lambda name: view_of(defined, name))
 
 
+def schedules(project: ProjectHandle, *, after: str | None = None, limit: int = DEFAULT_LIMIT) -> Page[Listed]:
+    with project.catalog() as catalog:
+        defined = project.defined(catalog)
+        names = [name for name in plan_names(defined) if defined.schedule_origin(name)]
+        return by_name(names, after, limit, lambda name: listed(catalog, defined, name))
+
+
+def status(project: ProjectHandle, *, after: str | None = None, limit: int = MAX_LIMIT) -> StatusPage:
+    whole = whole_status(project, ask_sources=False)
+    found = {load.name: load for load in whole.loads}
+    page = by_name(list(found), after, limit, found.__getitem__)
+    return StatusPage(**vars(replace(whole, loads=page.items)), next=page.next)
+
+
+def loads(project: ProjectHandle, *, after: str | None = None, limit: int = DEFAULT_LIMIT) -> Page[LoadStatus]:
+    found = {load.name: load for load in whole_status(project, ask_sources=False).loads if load.kind != "plan"}
+    return by_name(list(found), after, limit, found.__getitem__)
+
+
 def executions(
     project: ProjectHandle,
     *,
@@ -68,13 +97,6 @@ def executions(
         else:
             found = catalog.executions.page_of_load(load, before, limit + 1)
     return page_of(found, limit, lambda each: each.id)
-
-
-def execution(project: ProjectHandle, id: int) -> Execution:
-    with project.catalog() as catalog:
-        if found := catalog.executions.get(id):
-            return found
-    raise _no_execution(id)
 
 
 def steps(project: ProjectHandle, id: int, *, after: str | None = None, limit: int = DEFAULT_LIMIT) -> Page[LinkedStep]:
@@ -126,12 +148,3 @@ def files(
 
     page = page_of(ledger_page(*project.files_load(load), before, limit + 1), limit, lambda pair: pair[0])
     return Page([line for _, line in page.items], page.next)
-
-
-def require_execution(catalog: Catalog, id: int) -> None:
-    if not catalog.executions.exists(id):
-        raise _no_execution(id)
-
-
-def _no_execution(id: int) -> NotFoundError:
-    return NotFoundError(f"There is no execution {id}.")

@@ -54,6 +54,13 @@ def plan(project: ProjectHandle, name: str) -> PlanView:
         return view_of(project.defined(catalog), name)
 
 
+def params_of(project: ProjectHandle, name: str) -> dict[str, str]:
+    """None at all for a name that is no plan's."""
+    with project.catalog() as catalog:
+        defined = project.defined(catalog)
+    return view_of(defined, name).params if defined.origin(name) else {}
+
+
 def plan_names(defined: Defined) -> list[str]:
     return sorted({*defined.loads, *defined.plans, *(name for name, each in defined.amendments.items() if each.plan)})
 

@@ -40,6 +40,8 @@ class Defined:
     misfits: Mapping[str, str] = field(default_factory=dict)
     # The same without amendments, if there are any.
     written: "Defined | None" = None
+    # What is wrong with the project file now, if this is its last good version.
+    mistake: str | None = None
 
     def amended(self, amendments: Mapping[str, "Amendment"]) -> "Defined":
         from loadbay.definitions.amendments import amend

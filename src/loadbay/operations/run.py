@@ -20,8 +20,7 @@ from loadbay.core.steps import StepSpec
 from loadbay.definitions.distribute import DistributeLoad
 from loadbay.definitions.plans import MAX_THREADS
 from loadbay.operations.hidden import encrypted
-from loadbay.operations.history import DEFAULT_LIMIT, find_execution, find_of_plan
-from loadbay.operations.pages import execution
+from loadbay.operations.history import DEFAULT_LIMIT, execution, find_execution, find_of_plan
 from loadbay.operations.plans import plan_of
 from loadbay.operations.project import Defined, ProjectHandle
 from loadbay.operations.upkeep import orders_of, upkeep_of

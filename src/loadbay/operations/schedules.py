@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from loadbay.catalog import Catalog
 from loadbay.catalog.executions import Execution
 from loadbay.catalog.schedules import ScheduleState, Ticks
 from loadbay.core.errors import DefinitionError, NotFoundError
@@ -47,9 +48,12 @@ def schedules(project: ProjectHandle) -> list[Listed]:
 
 def schedule(project: ProjectHandle, plan: str) -> Listed:
     with project.catalog() as catalog:
-        found, state = _schedule_of(project.defined(catalog), plan), catalog.schedules.state(plan)
-        run = next(iter(catalog.executions.page(plan, None, None, 1)), None)
-    return _listed(plan, found, state, run, project.now())
+        return listed(catalog, project.defined(catalog), plan)
+
+
+def listed(catalog: Catalog, defined: Defined, plan: str) -> Listed:
+    found, run = _schedule_of(defined, plan), next(iter(catalog.executions.page(plan, None, None, 1)), None)
+    return _listed(plan, found, catalog.schedules.state(plan), run, catalog.now())
 
 
 def _listed(name: str, schedule: Schedule, state: ScheduleState | None, run: Execution | None, now: datetime) -> Listed:
@@ -126,9 +130,8 @@ def _schedules_of(defined: Defined) -> dict[str, Schedule | None]:
 
 
 def _schedule_of(defined: Defined, plan: str) -> Schedule:
-    known = _schedules_of(defined)
-    if plan not in known:
-        raise unknown_load(plan, known)
-    if (schedule := known[plan]) is None:
+    if (known := defined.loads.get(plan) or defined.plans.get(plan)) is None:
+        raise unknown_load(plan, _schedules_of(defined))
+    if (schedule := known.schedule) is None:
         raise NotFoundError(f'"{plan}" has no schedule. Give it one in the project file: schedule: {{every: 1h}}.')
     return schedule

@@ -3,9 +3,11 @@
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from loadbay.catalog import Catalog
 from loadbay.core.environment import Environment
+from loadbay.core.errors import DefinitionError
 from loadbay.definitions.project_file import FILE_NAMES
 from loadbay.operations.project import Defined, ProjectHandle
 
@@ -36,7 +38,14 @@ class ServedProject(ProjectHandle):
         files = [path.read_bytes() for name in FILE_NAMES if (path := self.root / name).is_file()]
         state, parsed = (files, catalog.definitions.revision()), self._parsed
         if parsed is None or parsed[0] != state:
-            self._parsed = parsed = (state, super().defined(catalog))
+            try:
+                defined = super().defined(catalog)
+            except DefinitionError as error:
+                if parsed is None:
+                    raise
+                # The scheduler keeps the last good version running too.
+                defined = replace(parsed[1], mistake=str(error))
+            self._parsed = parsed = (state, defined)
         return parsed[1]
 
     def close(self) -> None:

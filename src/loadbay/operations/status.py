@@ -1,5 +1,6 @@
 """How each load and the scheduler are doing. No target is opened, and a source is only asked about its log."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -13,7 +14,7 @@ from loadbay.core.errors import DefinitionError
 from loadbay.definitions.project import parse_load
 from loadbay.definitions.records import Load
 from loadbay.definitions.schedules import Schedule
-from loadbay.operations.project import ProjectHandle
+from loadbay.operations.project import ProjectHandle, unknown_load
 from loadbay.operations.slots import is_followed, name_to_drop
 from loadbay.scheduler.calendars import describe
 from loadbay.scheduler.deadlines import deadline_of, excess, lateness
@@ -74,19 +75,23 @@ class Status:
     abandoned_slots: list[AbandonedSlot]
 
 
-def status(project: ProjectHandle, *, ask_sources: bool = True) -> Status:
-    """Without `ask_sources`, a lag is as the scheduler last measured it."""
+def status(project: ProjectHandle, *, ask_sources: bool = True, only: Collection[str] | None = None) -> Status:
+    """Without `ask_sources`, a lag is as the scheduler last measured it. `only` names the loads and plans."""
     with project.catalog() as catalog:
         scheduler, problem = catalog.schedulers.state(), None
         misfits: list[str] = []
         try:
             found = project.defined(catalog)
             defined, plans, environment = found.loads, found.plans, found.environment
+            problem = found.mistake
             misfits = [f'What the API defined as "{name}" is not in use. {why}' for name, why in found.misfits.items()]
         except DefinitionError as error:
             plans, environment = {}, Environment(project.root)
             stored = catalog.definitions.of("statement") | catalog.definitions.of("file")
             defined, problem = {name: parse_load(plain) for name, plain in stored.items()}, str(error)
+        if only is not None:
+            defined = {name: defined[name] for name in only if name in defined}
+            plans = {name: plans[name] for name in only if name in plans}
         checks, running = catalog.schedulers.checks(), catalog.steps.claimed()
         states, switches, now = catalog.load_states.all(), catalog.schedules.states(), catalog.now()
         loads = [
@@ -101,7 +106,7 @@ def status(project: ProjectHandle, *, ask_sources: bool = True) -> Status:
         _with_schedule(load, schedule, switches.get(load.name), checks.get(load.name), scheduler.running, now)
         for load, schedule in zip(loads, schedules, strict=True)
     ]
-    known = [log for log in known if log.slot or is_followed(log, defined)]
+    known = [log for log in known if (log.slot and only is None) or is_followed(log, defined)]
     logs = looked_at(known, environment, now) if ask_sources else [(log, None) for log in known]
     followed = {log.load: (log, why) for log, why in logs if is_followed(log, defined)}
     loads = [
@@ -116,6 +121,14 @@ def status(project: ProjectHandle, *, ask_sources: bool = True) -> Status:
     problem = problem or scheduler.problem or "\n".join(misfits) or None
     ok = problem is None and not scheduler.dead and not any(load.late or load.status in FAILED for load in loads)
     return Status(ok, problem, scheduler, loads, undelivered, abandoned)
+
+
+def load_status(project: ProjectHandle, name: str) -> LoadStatus:
+    """No source is asked."""
+    found = {load.name: load for load in status(project, ask_sources=False).loads if load.kind != "plan"}
+    if name not in found:
+        raise unknown_load(name, found)
+    return found[name]
 
 
 def _load_status(name: str, load: Load, state: LoadState, running: bool, now: datetime) -> LoadStatus:

@@ -4,8 +4,7 @@ import time
 
 from loadbay.catalog.executions import Execution
 from loadbay.core.errors import DefinitionError
-from loadbay.operations.history import find_execution, find_of_plan
-from loadbay.operations.pages import require_execution
+from loadbay.operations.history import find_execution, find_of_plan, require_execution
 from loadbay.operations.project import ProjectHandle
 
 LONGEST_WAIT = 30

@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 from loadbay.operations.serve import Service
 from loadbay.operations.served import ServedProject
 from loadbay.operations.sessions import Sessions
+from loadbay.server import v1
 from loadbay.server.access import signing_in
 from loadbay.server.access.attempts import Attempts
 from loadbay.server.access.guard import Guard
@@ -17,6 +18,7 @@ from loadbay.server.refusals import Presenter, as_json, refusal
 
 ROUTERS: list[APIRouter] = [
     signing_in.router,
+    v1.router,
 ]
 # How an error looks, by the start of the path. The first that fits counts.
 PRESENTERS: dict[str, Presenter] = {
