@@ -59,7 +59,7 @@ def tables_of(
     to, group = load.uris().get(("to",)), Group()
     connection = (to and to.connection) or DEFAULT_CONNECTION
     with open_database(environment.connection(connection), StepContext(environment), create=False) as database:
-        is_own, refuse_shared = _among(database, writes), sharing_check(database, others)
+        is_own, refuse_shared = among(database, writes), sharing_check(database, others)
         for table, position in fed_by(database, feed):
             is_stage = "copy_of" in position
             meant = TableName(*position["copy_of"]) if is_stage else table
@@ -81,7 +81,7 @@ def fed_by(database: Database, feed: str) -> Iterator[tuple[TableName, dict[str,
 
 def sharing_check(database: Database, others: Others) -> Callable[[TableName], None]:
     """Return a function that refuses a table which another load may have written."""
-    theirs = {name: _among(database, writes) for name, writes in others.items()}
+    theirs = {name: among(database, writes) for name, writes in others.items()}
 
     def refuse_shared(table: TableName) -> None:
         if sharing := next((name for name, is_theirs in theirs.items() if is_theirs(table)), None):
@@ -93,7 +93,7 @@ def sharing_check(database: Database, others: Others) -> Callable[[TableName], N
     return refuse_shared
 
 
-def _among(database: Database, patterns: frozenset[Tables]) -> Callable[[TableName], bool]:
+def among(database: Database, patterns: frozenset[Tables]) -> Callable[[TableName], bool]:
     by_schema = defaultdict(list)
     for each in patterns:
         if each.spelled and each.database == database.connection.url:

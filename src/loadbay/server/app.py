@@ -14,10 +14,12 @@ from loadbay.server import v1
 from loadbay.server.access import signing_in
 from loadbay.server.access.attempts import Attempts
 from loadbay.server.access.guard import Guard
+from loadbay.server.console import routes as console
 from loadbay.server.refusals import Presenter, as_json, refusal
 
 ROUTERS: list[APIRouter] = [
     signing_in.router,
+    console.router,
     v1.router,
 ]
 # How an error looks, by the start of the path. The first that fits counts.
@@ -25,6 +27,7 @@ PRESENTERS: dict[str, Presenter] = {
     "/api/": as_json,
     "/metrics": as_json,
     "/health": as_json,
+    "": console.as_page,
 }
 
 

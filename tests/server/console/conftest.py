@@ -1,9 +1,10 @@
-import os
 import shutil
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import sync_playwright
+
+from tests.conftest import unavailable
 
 FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"  # noqa: E501
 
@@ -11,7 +12,7 @@ FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networ
 @pytest.fixture(scope="package")
 def browser():
     if (program := shutil.which("chromium")) is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not installed; `make servers` installs it")
+        unavailable("chromium is not installed; `make servers` installs it")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=FLAGS.split())
 
@@ -31,3 +32,17 @@ def page(browser):
         yield page
     assert [problem for problem in problems if not any(text in problem for text in page.expected)] == []
     assert len(hosts - {""}) <= 1, hosts
+
+
+@pytest.fixture
+def visit(page):
+    """`visit(served, path, role)` signs in and opens the page."""
+
+    def visit(served, path="/", role="operator"):
+        page.request.post(
+            f"{served.url}/sign-in", form={"login": role, "password": served.tokens[role]}, max_redirects=0
+        )
+        page.goto(served.url + path)
+        return page
+
+    return visit

@@ -47,6 +47,12 @@ def relative(moment: datetime, now: datetime) -> str:
     return "now"
 
 
+def excerpt(text: str, most: int = 300) -> str:
+    """Secrets go before the cut, which could leave half of one."""
+    text = redact(text)
+    return text if len(text) <= most else f"{text[:most]}…"
+
+
 def shown(value: object) -> object:
     """Every value on its way into a page: text loses its secrets, and the stray bytes of a file's name are spelled."""
     if value is None:

@@ -30,18 +30,21 @@ export async function html(path) {
   return template.content;
 }
 
+// Shows a failure above the page, or with no text takes it away.
+export function tell(text) {
+  Object.assign(document.getElementById("stale"), { textContent: text, hidden: !text });
+}
+
 // Calls `work` again and again while the tab is seen, until it returns false. A failure shows above the page.
 export function poll(work, milliseconds) {
-  const stale = document.getElementById("stale");
   setTimeout(async () => {
     if (document.hidden) await new Promise((seen) => document.addEventListener("visibilitychange", seen, { once: true }));
     try {
       const again = await work();
-      stale.hidden = true;
+      tell("");
       if (again === false) return;
     } catch (error) {
-      stale.textContent = `This page is out of date. ${error.message}`;
-      stale.hidden = false;
+      tell(`This page is out of date. ${error.message}`);
     }
     poll(work, milliseconds);
   }, milliseconds);
