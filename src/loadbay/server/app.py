@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from loadbay.operations.serve import Service
 from loadbay.operations.served import ServedProject
 from loadbay.operations.sessions import Sessions
-from loadbay.server import v1
+from loadbay.server import gdc, v1
 from loadbay.server.access import signing_in
 from loadbay.server.access.attempts import Attempts
 from loadbay.server.access.guard import Guard
@@ -19,12 +19,14 @@ from loadbay.server.refusals import Presenter, as_json, refusal
 
 ROUTERS: list[APIRouter] = [
     signing_in.router,
+    gdc.router,
     console.router,
     v1.router,
 ]
 # How an error looks, by the start of the path. The first that fits counts.
 PRESENTERS: dict[str, Presenter] = {
     "/api/": as_json,
+    "/gdc/": gdc.as_error,
     "/metrics": as_json,
     "/health": as_json,
     "": console.as_page,
