@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import requests
+from fastapi.routing import iter_route_contexts
 
 from loadbay.control.audience import Audience
 from loadbay.operations.accounts import ROLES, add_token
@@ -64,3 +65,9 @@ def served(root, yaml=None, *, scheduler=True, names=()):
                 stack.callback(ending)
             wait_until(lambda: service.scheduler and service.scheduler.role == "active", interval=0.005)
         yield Served(url, root, project, app, tokens, stack)
+
+
+def routes_of(app):
+    """Each method and path, whoever added it. A mounted application has no methods, so it stands as a GET."""
+    found = iter_route_contexts(app.routes)
+    return sorted({(method, route.path) for route in found for method in route.methods or ["GET"]})

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from loadbay.cli.options import Json, project_of
-from loadbay.cli.output import Data, local_time, plain, say, say_json, say_table, tell
+from loadbay.cli.output import local_time, say, say_json, say_table, tell
+from loadbay.core.plain import Data, plain
 
 if TYPE_CHECKING:
     from loadbay.catalog.accounts import AccountKind

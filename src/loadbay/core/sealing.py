@@ -48,7 +48,7 @@ def _cipher(environment: Environment, *, create: bool) -> "Fernet":
                 draft.write(Fernet.generate_key())
                 os.fsync(draft.fileno())
                 os.link(draft.name, path)
-        return Fernet(given or path.read_bytes())
+        return Fernet(given.replace("+", "-").replace("/", "_") or path.read_bytes())
     except PermissionError:
         raise UnavailableError(
             f"{path} cannot be used by this user. Run as its owner, or set {KEY_VARIABLE}."

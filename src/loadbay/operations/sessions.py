@@ -27,7 +27,7 @@ class Caller:
 _ADMINISTRATOR = Caller(ADMIN, "administrator")
 
 
-def role_to_run(*params: Mapping[str, str]) -> Role:
+def role_to_run(*params: Mapping[str, object]) -> Role:
     """Give every set that takes part: the caller's, the plan's, and those of an execution that is repeated."""
     from loadbay.loads.distribute.parameters import needs_administrator
 

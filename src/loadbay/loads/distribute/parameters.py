@@ -62,7 +62,7 @@ class Request:
         return chosen
 
 
-def needs_administrator(params: Mapping[str, str]) -> bool:
+def needs_administrator(params: Mapping[str, object]) -> bool:
     """Whether they let the caller run SQL of their own on the source."""
     return str(params.get(MODE, "")).strip().upper() == "UNRESTRICTED" or GROUPS_QUERY in params
 

@@ -20,7 +20,7 @@ def demand(caller: Caller, role: Role, what: str = "This") -> Caller:
     return caller
 
 
-def demand_to_run(caller: Caller, *params: Mapping[str, str]) -> None:
+def demand_to_run(caller: Caller, *params: Mapping[str, object]) -> None:
     """Before a run, resume, retry or change of a schedule, with every set of parameters that takes part."""
     demand(caller, "operator")
     demand(caller, role_to_run(*params), "The mode UNRESTRICTED or a dataload_groups_query runs SQL, so it")
