@@ -10,6 +10,7 @@ from bench.workloads import (
     models,
     replication,
     scheduler,
+    server,
     steps,
 )
 
@@ -39,4 +40,5 @@ WORKLOADS = {
     "memory": memory.into_postgres,
     "scheduler": scheduler.under_load,
     "history": scheduler.long_history,
+    "server": server.with_history,
 }

@@ -13,6 +13,7 @@ from statistics import median, quantiles
 from bench.report import Result
 from bench.trials import Bench
 from loadbay.catalog import Catalog
+from loadbay.catalog.executions import Request
 from tests.support import LOADBAY, wait_until
 
 SCHEDULES, PAST_STEPS, STEPS_PER_RUN = 10_000, 1_000_000, 10
@@ -23,7 +24,7 @@ SPACING = timedelta(milliseconds=50)
 
 def under_load(bench: Bench) -> Iterator[Result]:
     count, folder = max(min(SCHEDULES, bench.rows // 10), SPACED + TOGETHER), bench.scratch
-    _define(folder, count)
+    define(folder, count)
     command = [LOADBAY, "-C", folder, "serve", "--port", "0"]
     with (
         closing(Catalog(folder / ".loadbay", create=True)) as catalog,
@@ -35,7 +36,7 @@ def under_load(bench: Bench) -> Iterator[Result]:
             before = _cpu_seconds(server.pid)
             time.sleep(IDLE_SECONDS)
             percent, megabytes = (_cpu_seconds(server.pid) - before) / IDLE_SECONDS * 100, _megabytes(server.pid)
-            delays = _start_delays(catalog)
+            delays = start_delays(catalog)
         finally:
             server.terminate()
     for how, part in ((f"{SPACED} one by one", delays[:SPACED]), (f"{TOGETHER} at once", delays[SPACED:])):
@@ -51,8 +52,8 @@ def long_history(bench: Bench) -> Iterator[Result]:
     folders = {size: bench.scratch / str(size) for size in (0, steps)}
     for size, folder in folders.items():
         folder.mkdir()
-        _define(folder, STEPS_PER_RUN)
-        _invent_history(folder, size // STEPS_PER_RUN)
+        define(folder, STEPS_PER_RUN)
+        invent_history(folder, size // STEPS_PER_RUN)
     for command in ("status", "history"):
         pairs = [[_seconds(folder, command) for folder in folders.values()] for _ in range(5 * bench.repeat)]
         none, many = map(median, zip(*pairs, strict=True))
@@ -60,7 +61,7 @@ def long_history(bench: Bench) -> Iterator[Result]:
         yield Result(title, f"{many:.3f} s", goal, many <= GOAL_RATIO * none, floor=f"with none {none:.3f} s")
 
 
-def _define(folder: Path, count: int) -> None:
+def define(folder: Path, count: int) -> None:
     """Each is a command that does nothing, and none is due for days."""
     day = (datetime.now(UTC).day + 13) % 28 + 1
     loads = {
@@ -70,10 +71,10 @@ def _define(folder: Path, count: int) -> None:
     (folder / "loadbay.yaml").write_text("loads:\n" + "".join(f"  {n}: {json.dumps(v)}\n" for n, v in loads.items()))
 
 
-def _start_delays(catalog: Catalog) -> list[float]:
+def start_delays(catalog: Catalog, together: int = TOGETHER) -> list[float]:
     """Bring some next ticks forward, and return the milliseconds from each to the start of its step."""
     first = datetime.now(UTC) + timedelta(seconds=2)
-    ticks = [first + n * SPACING for n in range(SPACED)] + [first + (SPACED + 20) * SPACING] * TOGETHER
+    ticks = [first + n * SPACING for n in range(SPACED)] + [first + (SPACED + 20) * SPACING] * together
     with catalog.database.transaction():
         for n, tick in enumerate(ticks):
             catalog.schedules.set_next(f"l{n}", tick)
@@ -81,20 +82,20 @@ def _start_delays(catalog: Catalog) -> list[float]:
             catalog.schedules.switch(f"l{n}", True)
     done = (
         "SELECT scheduled_time, s.start_time FROM execution e JOIN execution_step s ON s.execution_id = e.id "
-        "WHERE e.status = 'OK' ORDER BY scheduled_time"
+        "WHERE e.status = 'OK' AND scheduled_time IS NOT NULL ORDER BY scheduled_time"
     )
     time.sleep((ticks[-1] - datetime.now(UTC)).total_seconds() + 1)
     wait_until(lambda: len(catalog.database.rows(done)) == len(ticks), interval=0.5)
     return [(row["start_time"] - row["scheduled_time"]).total_seconds() * 1000 for row in catalog.database.rows(done)]
 
 
-def _invent_history(folder: Path, runs: int) -> None:
-    now = datetime.now(UTC)
+def invent_history(folder: Path, runs: int, plan: str = "*") -> None:
+    now, options = datetime.now(UTC), Request().repeated()
     with closing(Catalog(folder / ".loadbay", create=True)) as catalog:
         catalog.database.change_many(
-            'INSERT INTO execution (id, plan, status, "trigger", created_time, start_time, end_time) '
-            "VALUES (?, '*', 'OK', 'MANUAL', ?, ?, ?)",
-            ((id + 1, now, now, now) for id in range(runs)),
+            'INSERT INTO execution (id, plan, status, "trigger", created_time, start_time, end_time, options) '
+            "VALUES (?, ?, 'OK', 'MANUAL', ?, ?, ?, ?)",
+            ((id + 1, plan, now, now, now, options) for id in range(runs)),
         )
         for n in range(STEPS_PER_RUN):
             catalog.database.change(
