@@ -17,6 +17,7 @@ from loadbay.control.plans import Expansion, Plan
 from loadbay.control.spares import KEPT_SECONDS, Spares
 from loadbay.control.turns import limits_of, turn_on
 from loadbay.core.sealing import unseal
+from loadbay.core.secrets import note
 from loadbay.core.steps import StepContext, StepResult, StepSpec
 
 # How soon a cancel, a timeout or a freed load is noticed. The end of a step is noticed at once.
@@ -85,6 +86,9 @@ def _with_hidden(plan: Plan, request: Request) -> dict[str, str]:
         {name: unseal(plan.environment, sealed) for name, sealed in hidden.items()}
         for hidden in (plan.hidden, request.hidden)
     )
+    # A command's output is masked line by line.
+    for line in "\n".join([*of_plan.values(), *of_run.values()]).splitlines():
+        note(line.strip())
     return {**of_plan, **plan.options.params, **of_run}
 
 

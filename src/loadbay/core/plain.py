@@ -1,7 +1,7 @@
 """Results as the plain data that `--json` and the HTTP API give."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import fields, is_dataclass
 from datetime import date, time
 from decimal import Decimal
@@ -16,15 +16,21 @@ class Data(str):
     __slots__ = ()
 
 
-def plain(value: Any) -> Any:
-    """In values that JSON holds exactly. A decimal is text, because most readers make a float of a number."""
+def plain(value: Any, unmasked: Container[str] = ()) -> Any:
+    """In values that JSON holds exactly. A decimal is text, because most readers make a float of a number.
+
+    The fields of records that are named in `unmasked` must be plain already, and are left as they are.
+    """
+    if value is None or isinstance(value, int | Data):
+        return value
     if is_dataclass(value) and not isinstance(value, type):
-        return {field.name: plain(getattr(value, field.name)) for field in fields(value)}
+        items = ((field.name, getattr(value, field.name)) for field in fields(value))
+        return {name: item if name in unmasked else plain(item, unmasked) for name, item in items}
     if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
+        return {str(key): plain(item, unmasked) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if value is None or isinstance(value, int | Data) or (isinstance(value, float) and math.isfinite(value)):
+        return [plain(item, unmasked) for item in value]
+    if isinstance(value, float) and math.isfinite(value):
         return value
     if isinstance(value, Decimal):
         return format(value, "f")

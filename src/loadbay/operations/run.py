@@ -147,7 +147,9 @@ def resume(
         chosen = {name: known.loads.get(name) or defined.loads[name] for name in left if name in defined.loads}
         if not chosen:
             raise DefinitionError(f"The loads that execution {old.id} left undone are no longer defined.")
-        plan = replace(known, name=old.plan, loads=chosen, options=request.options, select=request.select)
+        # A run of the schedule has recorded none of its plan's parameters.
+        options = replace(request.options, params={**known.options.params, **request.options.params})
+        plan = replace(known, name=old.plan, loads=chosen, options=options, select=request.select)
         plan = replace(plan, done=catalog.steps.succeeded(old.id), threads=_threads(threads) or plan.threads)
         defined.store(catalog)
         request = replace(request, resumed_from=old.id)

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from loadbay.catalog import Catalog
@@ -21,6 +21,9 @@ class ServedProject(ProjectHandle):
         super().__init__(project.root, project.now)
         self._idle: deque[Catalog] = deque()
         self._parsed: tuple[object, Defined] | None = None
+        # So that there is a last good version, however soon the file is broken.
+        with self.catalog() as catalog, suppress(DefinitionError):
+            self.defined(catalog)
 
     @contextmanager
     def catalog(self, *, create: bool = False) -> Iterator[Catalog]:

@@ -4,7 +4,7 @@ import json
 from typing import Annotated, Any
 
 from fastapi import Header, Path, Query
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SkipValidation, StringConstraints
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SkipValidation, StringConstraints, WithJsonSchema
 
 from loadbay.definitions.plans import Filter, Override
 from loadbay.definitions.schedules import Schedule
@@ -38,7 +38,7 @@ Params = Annotated[
     dict[ParamName, Value | bool | int | float | list[Any]], Field(max_length=MAX_PARAMS), AfterValidator(_as_text)
 ]
 # The operations check definitions, and say what is wrong as they do for the project file.
-WrittenSchedule = SkipValidation[Schedule]
+WrittenSchedule = Annotated[Any, WithJsonSchema(Schedule.model_json_schema())]
 
 
 class Asking(BaseModel):

@@ -50,7 +50,7 @@ def list_executions(
 ) -> Response:
     """Newest first. `load` chooses those in which that load took part, and goes without `plan` and `status`."""
     page = pages.executions(project, plan=plan, load=load, status=status, before=after, limit=limit)
-    return reply(Page([{name: getattr(each, name) for name in _SUMMARY} for each in page.items], page.next))
+    return reply(Page([Summary(*(getattr(each, name) for name in _SUMMARY)) for each in page.items], page.next))
 
 
 @router.get("/plans/{plan}/executions", response_model=Page[Summary])
