@@ -13,6 +13,7 @@ class Followers:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._plans: Mapping[str, Plan] = {}
+        self._with_params: set[str] = set()
         self._of_input: dict[str, list[str]] = {}
         self._seen = 0
         # Those that may be due.
@@ -20,6 +21,7 @@ class Followers:
 
     def adopt(self, plans: Mapping[str, Plan]) -> None:
         self._plans = {name: plan for name, plan in plans.items() if _inputs(plan)}
+        self._with_params = {name for name, plan in plans.items() if plan.options.params or plan.hidden}
         self._of_input, self._seen, self._open = defaultdict(list), 0, set()
         for name, plan in self._plans.items():
             for each in _inputs(plan):
@@ -54,7 +56,10 @@ class Followers:
                 return False
         own = {name: milestones.of(name) for name in plan.loads}
         left = [name for name, load in own.items() if not _has_seen(load, news) or load.success_in != load.start_in]
-        if not all(_has_seen(load, news) for load in own.values()):
+        if plan.name not in own and not self._with_params.isdisjoint([plan.name, *_inputs(plan)]):
+            # The same loads with other parameters are other work, which nothing has done yet.
+            catalog.queue.add(plan.name, "EVENT", wants_retry=True)
+        elif not all(_has_seen(load, news) for load in own.values()):
             only = tuple(left) if len(left) < len(own) else ()
             catalog.queue.add(plan.name, "EVENT", Request(only=only), wants_retry=True)
         elif not left and plan.name not in own:
