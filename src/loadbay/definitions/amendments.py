@@ -77,7 +77,7 @@ def _wrong_inputs(
     schedules = {name: load.schedule for name, load in loads.items()} | {n: p.schedule for n, p in plans.items()}
     members = {name: plan.choose(loads) for name, plan in plans.items() if plan.schedule}
     amended = [name for name in amendments if schedules.get(name)]
-    wrong = {}
+    wrong: dict[str, str] = {}
     for name, mistake in input_mistakes(schedules, members):
         # A circle is reported for one of its members, which may be the file's.
         circle = mistake.message.partition(": ")[2].removesuffix(". Take one out.").split(" -> ")

@@ -4,7 +4,7 @@ from tests.support import wait_until
 PROJECT = """
 loads:
   free: {kind: execute, command: ["true"]}
-  owned: {kind: execute, command: [sh, -c, "printenv LOADBAY_PARAM_A >> seen.txt; true"], schedule: {cron: "0 0 29 2 *"}}
+  owned: {kind: execute, command: [sh, -c, "echo $LOADBAY_PARAM_A >> seen.txt"], schedule: {cron: "0 0 29 2 *"}}
 """
 
 
