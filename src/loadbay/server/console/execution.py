@@ -29,9 +29,10 @@ _QUARTERS = 4
 @router.get("/executions/{id}")
 def page(request: Request, caller: Viewer, project: Project, id: ExecutionId, step: str = "") -> HTMLResponse:
     watched = progress.watch(project, id, step)
-    may_resume = watched.is_resumable and caller.has(role_to_run(watched.execution.params))
-    values = {"watched": watched, "chosen": step, "may_resume": may_resume, "seconds": _seconds}
-    return render(request, caller, "execution.html", status=200, **values)
+    may_repeat = caller.has(role_to_run(watched.execution.params))
+    return render(
+        request, caller, "execution.html", watched=watched, chosen=step, may_repeat=may_repeat, seconds=_seconds
+    )
 
 
 @router.get("/executions/{id}/state")

@@ -29,7 +29,7 @@ function box(load, view, flows) {
 }
 
 function flow(key, nodes, needs, flows) {
-  const { columns, edges, loose } = layOut([...nodes.keys()], needs);
+  const { columns, edges, isDense, loose } = layOut([...nodes.keys()], needs);
   const part = (name, kind) => keep(`${kind} ${name} ${key}`, () => element("div", kind));
   const nodeOf = (slot) => (slot.name ? nodes.get(slot.name) : part(slot.key, "lane"));
   const parts = [];
@@ -37,6 +37,7 @@ function flow(key, nodes, needs, flows) {
     const drawing = keep(`drawing ${key}`, newDrawing);
     const filled = columns.map((slots, depth) => arrange(part(depth, "column"), slots.map(nodeOf)));
     parts.push(arrange(part("", "columns"), [drawing, ...filled]));
+    parts[0].classList.toggle("dense", isDense);
     flows.push({ frame: parts[0], lines: [...drawing.children], edges: edges.map((path) => path.map(nodeOf)) });
   }
   if (loose.length) {

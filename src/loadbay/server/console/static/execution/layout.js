@@ -1,7 +1,7 @@
 // Where the nodes of a dependency graph go. Nothing here touches the page.
 
-// Past this many, lanes would hide the nodes, so long edges go straight.
-const MAX_LANES = 400;
+// With more edges than this, lanes would crowd out the nodes, so long edges go straight.
+const DENSE_ABOVE = 80;
 
 /**
  * `names` are in dependency order, and `needs` maps a name to those that it waits for.
@@ -16,14 +16,14 @@ export function layOut(names, needs) {
     slots.set(name, slot);
     for (const source of sources) pairs.push([source, slot]);
   }
-  const lanes = new Map(), edges = [];
+  const lanes = new Map(), edges = [], isDense = pairs.length > DENSE_ABOVE;
   const join = (from, to) => {
     to.sources.push(from);
     return to;
   };
   for (const [source, target] of pairs) {
     const path = [source];
-    for (let depth = source.depth + 1; depth < target.depth && lanes.size < MAX_LANES; depth++) {
+    for (let depth = source.depth + 1; depth < target.depth && !isDense; depth++) {
       const key = `${depth}\0${source.name}`;
       if (!lanes.has(key)) lanes.set(key, join(path.at(-1), { key, depth, sources: [] }));
       path.push(lanes.get(key));
@@ -33,7 +33,7 @@ export function layOut(names, needs) {
   const joined = new Set(pairs.flat()), columns = [];
   for (const slot of [...joined, ...lanes.values()]) (columns[slot.depth] ??= []).push(slot);
   columns.forEach(putNearSources);
-  return { columns, edges, loose: names.filter((name) => !joined.has(slots.get(name))) };
+  return { columns, edges, isDense, loose: names.filter((name) => !joined.has(slots.get(name))) };
 }
 
 function putNearSources(column) {

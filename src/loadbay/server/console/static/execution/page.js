@@ -49,12 +49,19 @@ function setTabStop(button) {
   if (button) button.tabIndex = 0;
 }
 
-const showDetails = () => Promise.all([refresh(), followLog(asked("step"))]);
+function showDetails() {
+  // They are live for this one refresh, since the frame would go on polling after the execution has ended.
+  for (const part of document.querySelectorAll("[data-part]")) part.dataset.live = "";
+  return Promise.all([refresh(), followLog(asked("step"))]);
+}
 
 async function select(name) {
   if (!name) selectedButton()?.focus({ preventScroll: true });
   choose("step", name);
-  await showDetails();
+  // After a failure, polling says so and tries until it works.
+  await showDetails().catch(() => poll(() => showDetails().then(() => false), POLL_MILLISECONDS));
+  // A link in the panel goes with the step that it belonged to.
+  if (document.activeElement === document.body) selectedButton()?.focus({ preventScroll: true });
   reveal();
 }
 
@@ -90,14 +97,12 @@ root.addEventListener("keydown", (event) => {
   next.focus();
 });
 
-document.getElementById("main").addEventListener("keydown", (event) => {
-  if (event.key === "Escape" && event.target !== find && asked("step")) select("");
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Escape" && !event.target.closest("input, dialog") && asked("step")) select("");
 });
 find.value = asked("find");
 find.addEventListener("input", () => choose("find", find.value));
 addEventListener("resize", draw);
 
-// Marked only now, so that the frame leaves them to this page, which knows when there is no more to ask for.
-for (const part of document.querySelectorAll("[data-part]")) part.dataset.live = "";
 if (await update().catch(() => true)) poll(update, POLL_MILLISECONDS);
 reveal();
