@@ -1,4 +1,6 @@
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -9,7 +11,7 @@ from loadbay.operations import accounts
 from loadbay.operations.links import sign_in_link, welcome
 from loadbay.operations.project import ProjectHandle
 from loadbay.operations.sessions import Caller, Sessions
-from loadbay.server.access.attempts import PER_ADDRESS_AND_LOGIN, PER_LOGIN, WINDOW_SECONDS, Attempts
+from loadbay.server.access.attempts import MAX_WAITING, PER_ADDRESS_AND_LOGIN, PER_LOGIN, WINDOW_SECONDS, Attempts
 from tests.server.serving import FIRST_TOKEN
 
 PLANS, ADMIN = "/api/v1/plans", Caller("admin", "administrator")
@@ -79,13 +81,26 @@ def test_a_limit_holds_across_addresses_and_ends_however_often_it_is_hit():
     now = 0
     attempts = Attempts(lambda: now)
     for address in range(PER_LOGIN):
-        attempts.begin("succeeds", "admin")()
-        attempts.begin(str(address), "admin")
+        attempts.make("succeeds", "admin", lambda: ADMIN)
+        attempts.make(str(address), "admin", lambda: None)
     while now < WINDOW_SECONDS:
         with pytest.raises(HTTPException):
-            attempts.begin("another", "admin")
+            attempts.make("another", "admin", lambda: ADMIN)
         now += 1
-    attempts.begin("another", "admin")
+    assert attempts.make("another", "admin", lambda: ADMIN) == ADMIN
+
+
+def test_right_sign_ins_at_once_wait_their_turn_up_to_a_limit():
+    attempts, released = Attempts(), threading.Event()
+    with ThreadPoolExecutor(MAX_WAITING + 1) as pool:
+        made = [
+            pool.submit(attempts.make, "a", "admin", lambda: released.wait(30) and ADMIN)
+            for _ in range(MAX_WAITING + 1)
+        ]
+        refused = next(as_completed(made))
+        released.set()
+    assert refused.exception().status_code == 429
+    assert [each.result() for each in made if each is not refused] == [ADMIN] * MAX_WAITING
 
 
 def test_links_and_sessions_expire_and_are_not_each_other(tmp_path):

@@ -75,7 +75,4 @@ def _limited(
     request: Request, login: str, check: Callable[[], Caller | None], guess: int | None = None
 ) -> Caller | None:
     attempts: Attempts = request.app.state.attempts
-    succeeded = attempts.begin(request.client.host if request.client else "", login, guess)
-    if caller := check():
-        succeeded()
-    return caller
+    return attempts.make(request.client.host if request.client else "", login, check, guess)
