@@ -1,9 +1,10 @@
 """The catalog's connection and its migrations. All that is particular to SQLite is here."""
 
+import json
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -20,6 +21,13 @@ LARGEST_ID = 2**63 - 1
 def storable(text: str | None) -> str | None:
     """Free text without its secrets, and without what a database refuses: NUL, and a file name's stray bytes."""
     return text and redact(text).replace("\0", "\\x00").encode(errors="backslashreplace").decode()
+
+
+def among(column: str, names: Collection[str] | None) -> tuple[str, str]:
+    """Return a condition and its one value. None stands for every name."""
+    if names is None:
+        return "?", "1"
+    return f"{column} IN (SELECT value FROM json_each(?))", json.dumps(list(names))
 
 
 class Database:

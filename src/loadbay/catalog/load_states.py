@@ -1,11 +1,11 @@
 """One row for each load, which outlives its history: how it last ended, and when it last succeeded and delivered."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Collection, Container, Mapping
 from dataclasses import dataclass, fields
 from datetime import datetime
 
 from loadbay.catalog.alerts import Alerts
-from loadbay.catalog.database import Database, storable
+from loadbay.catalog.database import Database, among, storable
 from loadbay.core.steps import StepResult
 
 FAILED = ("ERROR", "TIMEOUT")
@@ -38,8 +38,10 @@ class LoadStates:
         self._alerts = alerts
         self._now = now
 
-    def all(self, after_revision: int = 0) -> dict[str, LoadState]:
-        rows = self._database.rows(f"SELECT load, {_COLUMNS} FROM load_state WHERE revision > ?", after_revision)
+    def all(self, after_revision: int = 0, only: Collection[str] | None = None) -> dict[str, LoadState]:
+        chosen, names = among("load", only)
+        query = f"SELECT load, {_COLUMNS} FROM load_state WHERE revision > ? AND {chosen}"
+        rows = self._database.rows(query, after_revision, names)
         return {row.pop("load"): LoadState(**row) for row in rows}
 
     def expect(self, expectations: Mapping[str, str]) -> None:

@@ -1,5 +1,7 @@
 """The latest runs of a plan or load, however long history is. A load's run is its part of an execution."""
 
+import json
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -77,6 +79,18 @@ def measured(database: Database, name: str, limit: int) -> list[Measured]:
         if (steps := steps + row["steps"]) >= MOST_STEPS:
             break
     return found
+
+
+def outcomes(database: Database, plans: Collection[str]) -> dict[str, str | None]:
+    """How each load, and each of these plans, last ended."""
+    last = "SELECT status FROM execution WHERE plan = value AND end_time IS NOT NULL ORDER BY id DESC LIMIT 1"
+    query = f"SELECT load AS name, status FROM load_state UNION ALL SELECT value, ({last}) FROM json_each(?)"
+    return {row["name"]: row["status"] for row in database.rows(query, json.dumps(list(plans)))}
+
+
+def unfinished_plans(database: Database) -> set[str]:
+    query = "SELECT plan FROM execution WHERE status"
+    return {row["plan"] for row in database.rows(f"{query} = 'RUNNING' UNION ALL {query} = 'SCHEDULED'")}
 
 
 def success_time(database: Database, plan: str) -> datetime | None:

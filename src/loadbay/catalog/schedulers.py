@@ -1,10 +1,10 @@
 """Which scheduler is in charge, and when it looks at each load."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from loadbay.catalog.database import Database, storable
+from loadbay.catalog.database import Database, among, storable
 from loadbay.catalog.owners import Owners, describe_owner
 
 SILENCE_LIMIT = timedelta(seconds=60)
@@ -71,5 +71,7 @@ class Schedulers:
         )
         return {row["load"]: row["error"] for row in rows}
 
-    def checks(self) -> dict[str, Check]:
-        return {row.pop("load"): Check(**row) for row in self._database.rows("SELECT * FROM load_check")}
+    def checks(self, only: Collection[str] | None = None) -> dict[str, Check]:
+        chosen, names = among("load", only)
+        rows = self._database.rows(f"SELECT * FROM load_check WHERE {chosen}", names)
+        return {row.pop("load"): Check(**row) for row in rows}

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from loadbay.catalog import Catalog, runs
+from loadbay.catalog.accounts import Role
 from loadbay.catalog.load_states import FAILED
-from loadbay.operations.project import ProjectHandle
+from loadbay.operations.project import Defined, ProjectHandle
+from loadbay.operations.sessions import role_to_run
 from loadbay.operations.status import LoadStatus, Status, status
 
 STRIP = 20
@@ -23,11 +25,14 @@ class Entry:
     last_success: datetime | None
     # Newest first.
     runs: list[runs.Run]
+    # Who may run it, and change its schedule.
+    role: Role
 
 
 @dataclass(frozen=True)
 class Overview:
     project: str
+    # Its loads are those of this page.
     status: Status
     counts: dict[str, int]
     # How many there are on all pages.
@@ -42,26 +47,28 @@ class Detail:
     runs: list[runs.Measured]
     # The first of a plan's loads.
     members: list[Entry]
+    role_to_resume: Role
 
 
 def overview(project: ProjectHandle, *, search: str = "", state: str = "", offset: int = 0) -> Overview:
-    found, search = status(project, ask_sources=False), search.strip().casefold()
-    ranked = _ranked(found.loads)
-    counts = Counter(own for own, _ in ranked)
-    chosen = [(own, each) for own, each in ranked if state in ("", own) and search in each.name.casefold()]
     with project.catalog() as catalog:
-        entries = [_entry(catalog, *each) for each in chosen[offset : offset + PAGE]]
-        name = project.defined(catalog).name
-    return Overview(name, found, {each: counts[each] for each in STATES}, len(chosen), entries)
+        defined, search = project.defined(catalog), search.strip().casefold()
+        states = _states(project, catalog, defined, [*sorted(defined.plans), *sorted(defined.loads)])
+        chosen = [name for name, own in states.items() if state in ("", own) and search in name.casefold()]
+        found, entries = _entries(project, catalog, defined, states, chosen[offset : offset + PAGE])
+    counts = Counter(states.values())
+    return Overview(defined.name, found, {each: counts[each] for each in STATES}, len(chosen), entries)
 
 
 def detail(project: ProjectHandle, name: str, members: list[str], charted: int = CHARTED) -> Detail:
-    ranked = _ranked(status(project, ask_sources=False, only={name, *members}).loads)
-    # A plan that the API defined has no status while it does not fit the project.
-    own = next((each for each in ranked if each[1].name == name), ("NEW", LoadStatus(name, "plan")))
     with project.catalog() as catalog:
-        others = [_entry(catalog, *each) for each in [each for each in ranked if each is not own][:PAGE]]
-        return Detail(_entry(catalog, *own), runs.measured(catalog.database, name, charted), others)
+        defined = project.defined(catalog)
+        states = _states(project, catalog, defined, [name, *members])
+        others = [each for each in states if each != name]
+        own, *entries = _entries(project, catalog, defined, states, [name, *others[:PAGE]])[1]
+        last = catalog.executions.page(name, None, None, 1)
+        to_resume = role_to_run(*(each.params for each in last))
+        return Detail(own, runs.measured(catalog.database, name, charted), entries, to_resume)
 
 
 def follows_log(project: ProjectHandle, loads: list[str]) -> bool:
@@ -70,24 +77,39 @@ def follows_log(project: ProjectHandle, loads: list[str]) -> bool:
     return any(defined.load(name).follows_log for name in loads)
 
 
-def _state(load: LoadStatus) -> str:
-    """A failure stands while its retry runs, since the data is no fresher for that."""
-    if load.status in FAILED:
-        return "FAILED"
-    if load.late:
-        return "LATE"
-    if load.running:
-        return "RUNNING"
-    return {None: "NEW", "OK": "OK"}.get(load.status, "CANCELED")
-
-
-def _ranked(loads: list[LoadStatus]) -> list[tuple[str, LoadStatus]]:
+def _states(project: ProjectHandle, catalog: Catalog, defined: Defined, names: list[str]) -> dict[str, str]:
     """Only trouble changes the order, so that rows do not jump about as runs come and go."""
+    outcomes = runs.outcomes(catalog.database, defined.plans)
+    running = {*catalog.steps.claimed(), *(runs.unfinished_plans(catalog.database) & defined.plans.keys())}
+    states = {name: _state(outcomes.get(name), False, name in running) for name in names}
+    # A whole status is too dear for thousands, and only these can be worse off than their last run says.
+    doubtful = {name for name, load in defined.loads.items() if load.expect} | catalog.schedulers.check_errors().keys()
+    for load in status(project, ask_sources=False, only=doubtful & states.keys()).loads:
+        states[load.name] = _state(load.status, load.late, load.running)
     rank = {"FAILED": 0, "LATE": 1}
-    stated = ((_state(load), load) for load in loads)
-    return sorted(stated, key=lambda each: (rank.get(each[0], 2), each[1].kind != "plan", each[1].name))
+    return dict(sorted(states.items(), key=lambda each: rank.get(each[1], 2)))
 
 
-def _entry(catalog: Catalog, state: str, load: LoadStatus) -> Entry:
-    success = runs.success_time(catalog.database, load.name) if load.kind == "plan" else load.last_success
-    return Entry(load, state, success, runs.latest(catalog.database, load.name, STRIP))
+def _state(outcome: str | None, is_late: bool, is_running: bool) -> str:
+    """A failure stands while its retry runs, since the data is no fresher for that."""
+    if outcome in FAILED:
+        return "FAILED"
+    if is_late:
+        return "LATE"
+    if is_running:
+        return "RUNNING"
+    return {None: "NEW", "OK": "OK"}.get(outcome, "CANCELED")
+
+
+def _entries(
+    project: ProjectHandle, catalog: Catalog, defined: Defined, states: dict[str, str], names: list[str]
+) -> tuple[Status, list[Entry]]:
+    found, entries = status(project, ask_sources=False, only=names), []
+    by_name = {load.name: load for load in found.loads}
+    for name in names:
+        # A plan that the API defined has no status while it does not fit the project.
+        load, plan = by_name.get(name) or LoadStatus(name, "plan"), defined.plans.get(name)
+        success = runs.success_time(catalog.database, name) if plan else load.last_success
+        role = role_to_run(plan.params if plan else {})
+        entries.append(Entry(load, states[name], success, runs.latest(catalog.database, name, STRIP), role))
+    return found, entries

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from loadbay.catalog import Catalog
+from loadbay.catalog.database import among
 from loadbay.catalog.load_states import FAILED, LoadState
 from loadbay.catalog.log_states import KnownLog
 from loadbay.catalog.schedulers import Check, SchedulerState
@@ -89,11 +90,13 @@ def status(project: ProjectHandle, *, ask_sources: bool = True, only: Collection
             plans, environment = {}, Environment(project.root)
             stored = catalog.definitions.of("statement") | catalog.definitions.of("file")
             defined, problem = {name: parse_load(plain) for name, plain in stored.items()}, str(error)
+        everything = defined
         if only is not None:
             defined = {name: defined[name] for name in only if name in defined}
             plans = {name: plans[name] for name in only if name in plans}
-        checks, running = catalog.schedulers.checks(), catalog.steps.claimed()
-        states, switches, now = catalog.load_states.all(), catalog.schedules.states(), catalog.now()
+        checks, running = catalog.schedulers.checks(only), catalog.steps.claimed()
+        states, switches = catalog.load_states.all(only=only), catalog.schedules.states(*among("plan", only))
+        now = catalog.now()
         loads = [
             _load_status(name, load, states.get(name) or LoadState(), name in running, now)
             for name, load in defined.items()
@@ -106,7 +109,7 @@ def status(project: ProjectHandle, *, ask_sources: bool = True, only: Collection
         _with_schedule(load, schedule, switches.get(load.name), checks.get(load.name), scheduler.running, now)
         for load, schedule in zip(loads, schedules, strict=True)
     ]
-    known = [log for log in known if (log.slot and only is None) or is_followed(log, defined)]
+    known = [log for log in known if log.slot or is_followed(log, defined)]
     logs = looked_at(known, environment, now) if ask_sources else [(log, None) for log in known]
     followed = {log.load: (log, why) for log, why in logs if is_followed(log, defined)}
     loads = [
@@ -114,9 +117,9 @@ def status(project: ProjectHandle, *, ask_sources: bool = True, only: Collection
         for load in loads
     ]
     abandoned = [
-        AbandonedSlot(log.load, log.slot, log.source.connection, log.retained_bytes, why, name_to_drop(log, defined))
+        AbandonedSlot(log.load, log.slot, log.source.connection, log.retained_bytes, why, name_to_drop(log, everything))
         for log, why in logs
-        if log.slot and not is_followed(log, defined)
+        if log.slot and not is_followed(log, everything)
     ]
     problem = problem or scheduler.problem or "\n".join(misfits) or None
     ok = problem is None and not scheduler.dead and not any(load.late or load.status in FAILED for load in loads)

@@ -12,7 +12,7 @@ from loadbay.operations import pages, plans
 from loadbay.operations.overview import detail
 from loadbay.operations.pages import DEFAULT_LIMIT, Page
 from loadbay.operations.project import ProjectHandle
-from loadbay.server.access import Viewer, role_to_run
+from loadbay.server.access import Viewer
 from loadbay.server.console.overview import Place
 from loadbay.server.console.rendering import render
 from loadbay.server.dependencies import Project
@@ -51,10 +51,7 @@ def runs_page(request: Request, caller: Viewer, project: Project, plan: str) -> 
     view = plans.plan(project, plan)
     found = detail(project, plan, view.loads)
     tabs = _tabs(plan, found.entry.status.kind)
-    may_schedule = caller.has(role_to_run(view.params))
-    return render(
-        request, caller, "runs.html", plan=view, found=found, tabs=tabs, may_schedule=may_schedule, tab="Runs"
-    )
+    return render(request, caller, "runs.html", plan=view, found=found, tabs=tabs, tab="Runs")
 
 
 @router.get("/loads/{load}/{part}")
@@ -70,7 +67,6 @@ def list_page(request: Request, caller: Viewer, project: Project, load: str, par
     except LoadbayError as error:
         page, problem = Page([], None), str(error)
     subject: dict[str, Any] = {"plan": view, "found": found, "tabs": _tabs(load, kind), "tab": title}
-    subject["may_schedule"] = caller.has(role_to_run(view.params))
     return render(request, caller, f"{part}.html", **subject, items=page.items, next=page.next, at=at, problem=problem)
 
 

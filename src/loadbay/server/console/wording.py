@@ -31,7 +31,8 @@ def duration(seconds: float | None) -> str:
         return f"{max(seconds, 0) * 1000:.0f} ms"
     if seconds < 10:
         return f"{seconds:.1f} s"
-    parts, rest = [], round(seconds)
+    parts: list[str] = []
+    rest = round(seconds)
     for unit, length in _UNITS:
         count, rest = divmod(rest, length)
         if count or parts:

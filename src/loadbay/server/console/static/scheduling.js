@@ -29,7 +29,8 @@ async function open(plan) {
     complain(answer.message ?? form.querySelector("input:invalid")?.validationMessage ?? "");
     part("description").textContent = answer.description ?? "";
     part("runs").replaceChildren(...(answer.runs ?? []).map(runItem));
-    if (isFixed) part("yaml").textContent = part("problem").hidden ? yamlOf(schedule) : "";
+    const pasted = form.elements.enabled.checked ? schedule : { ...schedule, enabled: false };
+    if (isFixed) part("yaml").textContent = part("problem").hidden ? yamlOf(pasted) : "";
   }
 
   async function change(...requests) {
