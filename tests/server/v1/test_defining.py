@@ -1,3 +1,5 @@
+import random
+
 from tests.server.v1.calls import call, ended, queue, walk
 from tests.support import wait_until
 
@@ -90,3 +92,26 @@ def test_a_preview_is_in_the_zone_of_the_schedule(serve):
     assert preview["runs"] == ["2027-03-27T04:30:00+01:00", "2027-03-28T04:30:00+02:00"]
     call(server.client(), "PUT", "/schedules/free", schedule)
     assert call(api, "GET", "/schedules/free/next?after=2027-03-27&count=2") == preview
+
+
+def test_no_row_of_changes_leaves_a_definition_that_does_not_fit(serve):
+    api, chance = serve(PROJECT, scheduler=False).client("operator"), random.Random(1)
+    names, statuses = ["free", "owned", "p", "q"], set()
+    rhythms = [{key: name} for key in ("after", "after_all") for name in names]
+    rhythms += [{"every": every} for every in ("1ms", "1d", "1200mo", "5200w", "9999999999999mo")] + [
+        {"cron": "0 0 L * *"}
+    ]
+    extras = [{}] * 4 + [{"start": "2999-12-31 23:59"}, {"start": "1970-01-01T00:00+14:00"}, {"day": 31}, {"retry": []}]
+    for _ in range(150):
+        name, schedule = chance.choice(names), chance.choice(rhythms) | chance.choice(extras)
+        method, path, body = chance.choice(
+            [
+                ("PUT", f"/plans/{name}", {"loads": [chance.choice([*names, "*", "["])], "schedule": schedule}),
+                ("PUT", f"/schedules/{name}", schedule),
+                ("DELETE", f"/{chance.choice(['plans', 'schedules'])}/{name}", None),
+                ("POST", "/schedule-previews", {"schedule": schedule, "count": 100}),
+            ]
+        )
+        statuses.add(api.request(method, f"/api/v1{path}", json=body).status_code)
+        assert call(api, "GET", "/status")["problem"] is None
+    assert statuses == {200, 204, 400, 404, 409}

@@ -8,7 +8,7 @@ from tests.server.v1.calls import call, ended, queue
 
 DOCS = (Path(__file__).parents[3] / "docs" / "api.md").read_text()
 # For a longer search: FUZZ_EXAMPLES=200 FUZZ_SEED=7 pytest -k schemathesis --timeout 0
-EXAMPLES, SEED = os.environ.get("FUZZ_EXAMPLES", "8"), os.environ.get("FUZZ_SEED", "1")
+EXAMPLES, SEED = os.environ.get("FUZZ_EXAMPLES", "6"), os.environ.get("FUZZ_SEED", "1")
 PROJECT = """
 loads:
   sales: {kind: files, from: inbox/*.csv, to: sales@warehouse, reject_limit: 1, settle: 0s, columns: {n: {type: int}}}

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from loadbay.catalog.steps import Attempt
 from loadbay.operations.run import resume
 from tests.server.serving import served
 from tests.server.v1.calls import call, ended, queue, walk
@@ -51,6 +52,16 @@ def test_cancel_stops_a_run_and_takes_another_out_of_the_queue(serve):
     assert call(api, "POST", f"/executions/{waiting}/cancel")["status"] == "CANCELED"
     call(api, "POST", f"/executions/{running}/cancel")
     assert ended(api, running)["status"] == "CANCELED"
+
+
+def test_a_person_may_resume_a_step_that_was_cut_off(serve, tmp_path):
+    server = serve(PROJECT)
+    api = server.client("operator")
+    ended(api, queue(api, "gate"))
+    with server.project.catalog() as catalog:
+        catalog.steps.put_in_doubt(Attempt(1, "gate", 1))
+    (tmp_path / "open").touch()
+    assert ended(api, call(api, "POST", "/executions/1/resume", expect=201)["id"])["status"] == "OK"
 
 
 def test_a_resume_waits_for_the_scheduler(serve):

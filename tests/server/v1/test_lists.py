@@ -83,7 +83,7 @@ def add_history(catalog, ids):
     choose, now = random.Random(1).choice, catalog.now()
     rows = [(id, choose(["sales", "all"]), choose(["OK", "ERROR"]), choose(["sales", "broken"])) for id in ids]
     catalog.database.change_many(
-        "INSERT INTO execution (id, plan, status, \"trigger\", created_time, end_time) "
+        'INSERT INTO execution (id, plan, status, "trigger", created_time, end_time) '
         "VALUES (?, ?, ?, 'MANUAL', ?, ?)",
         [(*row[:3], now, now) for row in rows],
     )
