@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from loadbay.catalog.executions import Execution, Request
 from loadbay.catalog.logs import LogLine
 from loadbay.catalog.steps import Step
-from loadbay.operations import pages
+from loadbay.operations import history
 from loadbay.operations.project import ProjectHandle
 
 PAGE_LINES = 300
@@ -48,7 +48,7 @@ class LogEnd:
 
 
 def watch(project: ProjectHandle, id: int, step_name: str | None = None) -> Watched:
-    execution, needs = pages.execution(project, id), []
+    execution, needs = history.execution(project, id), []
     step = next((step for step in execution.steps if step.name == step_name), None)
     with project.catalog() as catalog:
         if step:
@@ -59,7 +59,7 @@ def watch(project: ProjectHandle, id: int, step_name: str | None = None) -> Watc
 
 
 def graph(project: ProjectHandle, id: int) -> Graph:
-    execution = pages.execution(project, id)
+    execution = history.execution(project, id)
     with project.catalog() as catalog:
         of_loads = catalog.steps.needs(id, "load", {step.load for step in execution.steps})
         return Graph(execution, of_loads, catalog.steps.needs(id, "step", [step.name for step in execution.steps]))
@@ -67,6 +67,6 @@ def graph(project: ProjectHandle, id: int) -> Graph:
 
 def log_end(project: ProjectHandle, id: int, step: str | None, after: int = 0, before: int | None = None) -> LogEnd:
     with project.catalog() as catalog:
-        pages.require_execution(catalog, id)
+        history.require_execution(catalog, id)
         lines = catalog.progress.last_lines(id, step, after, before, PAGE_LINES + 1)
     return LogEnd(lines[-PAGE_LINES:], len(lines) > PAGE_LINES)
