@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from loadbay import Project
+from loadbay.operations.positions import positions
+from loadbay.operations.project import ProjectHandle
 from tests.servers.receivers import webhook
 from tests.support import LOADBAY, loadbay, query, wait_until
 
@@ -73,6 +75,17 @@ def test_the_documented_commands_work(documented, tmp_path, logged_postgres):
         done = loadbay(*shlex.split(line)[1:], cwd=tmp_path)
         assert done.returncode == 0, (line, done.stdout, done.stderr)
     assert not query(logged_postgres, "SELECT 1 FROM pg_replication_slots WHERE database = current_database()")
+
+
+def test_a_tables_position_moves_with_the_log(documented, tmp_path, logged_postgres):
+    places = []
+    for qty in (2, 3):
+        query(logged_postgres, f"UPDATE orders SET qty = {qty}")
+        assert documented.run().status == "OK"
+        [orders] = [each for each in positions(ProjectHandle(tmp_path), "erp_copy") if each.table.endswith(".orders")]
+        assert orders.method == "the source's log"
+        places.append(int(orders.reached))
+    assert places[0] < places[1]
 
 
 def test_a_slot_is_alerted_on_and_listed_until_it_is_dropped(documented, tmp_path, logged_postgres):

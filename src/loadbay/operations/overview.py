@@ -6,10 +6,11 @@ from datetime import datetime
 
 from loadbay.catalog import Catalog, runs
 from loadbay.catalog.accounts import Role
-from loadbay.catalog.load_states import FAILED
+from loadbay.catalog.load_states import FAILED, LoadState
 from loadbay.operations.project import Defined, ProjectHandle
 from loadbay.operations.sessions import role_to_run
 from loadbay.operations.status import LoadStatus, Status, status
+from loadbay.scheduler.deadlines import deadline_of
 
 STRIP = 20
 PAGE = 50
@@ -81,9 +82,12 @@ def _states(project: ProjectHandle, catalog: Catalog, defined: Defined, names: l
     """Only trouble changes the order, so that rows do not jump about as runs come and go."""
     outcomes = runs.outcomes(catalog.database, defined.plans)
     running = {*catalog.steps.claimed(), *(runs.unfinished_plans(catalog.database) & defined.plans.keys())}
-    states = {name: _state(outcomes.get(name), False, name in running) for name in names}
-    # A whole status is too dear for thousands, and only these can be worse off than their last run says.
-    doubtful = {name for name, load in defined.loads.items() if load.expect} | catalog.schedulers.check_errors().keys()
+    expecting = {name: load for name in names if (load := defined.loads.get(name)) and load.expect}
+    known, now, unknown = catalog.load_states.all(only=expecting), catalog.now(), LoadState()
+    late = {name for name, load in expecting.items() if (deadline_of(load, known.get(name, unknown)) or now) < now}
+    states = {name: _state(outcomes.get(name), name in late, name in running) for name in names}
+    # A whole status is too dear for thousands, and only these can be worse off than that.
+    doubtful = {name for name, load in expecting.items() if load.follows_log} | catalog.schedulers.check_errors().keys()
     for load in status(project, ask_sources=False, only=doubtful & states.keys()).loads:
         states[load.name] = _state(load.status, load.late, load.running)
     rank = {"FAILED": 0, "LATE": 1}
