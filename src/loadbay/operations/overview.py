@@ -88,8 +88,8 @@ def _states(project: ProjectHandle, catalog: Catalog, defined: Defined, names: l
     states = {name: _state(outcomes.get(name), name in late, name in running) for name in names}
     # A whole status is too dear for thousands, and only these can be worse off than that.
     doubtful = {name for name, load in expecting.items() if load.follows_log} | catalog.schedulers.check_errors().keys()
-    for load in status(project, ask_sources=False, only=doubtful & states.keys()).loads:
-        states[load.name] = _state(load.status, load.late, load.running)
+    for each in status(project, ask_sources=False, only=doubtful & states.keys()).loads:
+        states[each.name] = _state(each.status, each.late, each.running)
     rank = {"FAILED": 0, "LATE": 1}
     return dict(sorted(states.items(), key=lambda each: rank.get(each[1], 2)))
 
