@@ -26,7 +26,7 @@ from loadbay.server.app import create_app
 from tests.server.serving import Client, routes_of
 from tests.support import LOADBAY, query, wait_until
 
-CLIENTS, POLL_SECONDS = 50, 1
+CLIENTS, POLL_SECONDS = 50, 0.1
 # They neither list nor show anything of the project.
 LEFT_OUT = re.compile(r"/sign-in|/static/|/gdc/account/|openapi")
 # No execution has this status, so nothing ends the search early.
@@ -103,7 +103,7 @@ def _serving(folder: Path) -> Iterator[str]:
 
 @contextmanager
 def _polling(url: str, token: str, execution: int) -> Iterator[list[float]]:
-    """Each client asks once a second, for the overview or for an execution in one of its three forms."""
+    """Each client asks with hardly a pause, for the overview or for an execution in one of its three forms."""
     polled = ["/", f"/executions/{execution}/state", f"/api/v1/executions/{execution}"]
     polled.append(f"/gdc/projects/default/schedules/nightly/executions/{execution}")
     done, answers = threading.Event(), []

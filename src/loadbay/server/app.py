@@ -16,6 +16,7 @@ from loadbay.server.access.attempts import Attempts
 from loadbay.server.access.guard import Guard
 from loadbay.server.console import routes as console
 from loadbay.server.refusals import Presenter, as_json, refusal
+from loadbay.server.turns import Turns
 
 ROUTERS: list[APIRouter] = [
     signing_in.router,
@@ -40,6 +41,7 @@ def create_app(service: Service, names: Collection[str] = ()) -> FastAPI:
     app.state.service, app.state.project = service, ServedProject(service.project)
     app.state.sessions, app.state.attempts = Sessions(app.state.project), Attempts()
     app.state.presenters = PRESENTERS
+    app.add_middleware(Turns)
     app.add_middleware(Guard, names=names)
     app.add_exception_handler(HTTPException, refusal)
     app.add_exception_handler(RequestValidationError, refusal)
