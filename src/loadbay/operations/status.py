@@ -128,10 +128,10 @@ def status(project: ProjectHandle, *, ask_sources: bool = True, only: Collection
 
 def load_status(project: ProjectHandle, name: str) -> LoadStatus:
     """No source is asked."""
-    found = {load.name: load for load in status(project, ask_sources=False).loads if load.kind != "plan"}
-    if name not in found:
-        raise unknown_load(name, found)
-    return found[name]
+    for load in status(project, ask_sources=False, only=[name]).loads:
+        if load.kind != "plan":
+            return load
+    raise unknown_load(name, [load.name for load in status(project, ask_sources=False).loads if load.kind != "plan"])
 
 
 def _load_status(name: str, load: Load, state: LoadState, running: bool, now: datetime) -> LoadStatus:

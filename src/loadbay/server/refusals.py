@@ -48,6 +48,8 @@ def refusal(request: Request, error: Exception) -> Response:
 
 def _described(request: Request, error: Exception) -> tuple[int, str]:
     if isinstance(error, HTTPException):
+        if error.detail in ("Not Found", "Method Not Allowed") and request.scope["path"].startswith("/api/v1/"):
+            return error.status_code, f"{error.detail}. GET /api/v1/openapi.json lists the routes and their methods."
         return error.status_code, str(error.detail)
     if isinstance(error, RequestValidationError):
         # The values are not repeated, since one may be a password.

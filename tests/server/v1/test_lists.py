@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from loadbay.operations import pages
+from loadbay.operations import outcomes, pages, status
 from loadbay.operations.metrics import figures
 from tests.server.v1.calls import call, ended, queue, walk
 from tests.support import query
@@ -119,11 +119,28 @@ def test_a_longer_history_makes_no_list_cost_more(serve):
             listed(project)
         with project.catalog() as catalog:
             catalog.executions.newest_by_plan()
+        assert outcomes.latest(project, "all")[1] is None
         return len(counted)
 
     costs = []
     for ids in (range(1, 300), range(300, 6000)):
         with project.catalog() as catalog:
             add_history(catalog, ids)
+            catalog.database.change("UPDATE execution SET status = 'ERROR' WHERE plan = 'all'")
         costs.append(instructions())
     assert 0 < costs[1] < costs[0] * 1.1
+
+
+def test_one_load_is_read_without_working_out_the_others(serve, monkeypatch):
+    api, asked, original = serve(PROJECT, scheduler=False).client(), [], status._load_status
+    monkeypatch.setattr(status, "_load_status", lambda name, *rest: asked.append(name) or original(name, *rest))
+    assert call(api, "GET", "/loads/sales")["name"] == "sales"
+    assert asked == ["sales"]
+    assert 'Did you mean "sales"?' in call(api, "GET", "/loads/sale", expect=404)["detail"]
+    call(api, "GET", "/loads/all", expect=404)
+
+
+def test_a_wrong_route_or_method_says_where_the_routes_are_listed(serve):
+    api = serve(PROJECT, scheduler=False).client()
+    assert "openapi.json" in call(api, "GET", "/runs", expect=404)["detail"]
+    assert "openapi.json" in call(api, "GET", "/executions/1/resume", expect=405)["detail"]
