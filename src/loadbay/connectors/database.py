@@ -43,6 +43,8 @@ class Database(ABC):
     # The most bytes in the name of a column or table.
     longest_name: ClassVar[int] = 1000
     holds_nested: ClassVar[bool] = False
+    # A lake commits table by table, and has no indexes or renames.
+    is_lake: ClassVar[bool] = False
     # Counts a query's rows, and works out its columns too: one may be there to raise an error or call a function.
     counting: ClassVar[str]
     # The hidden columns that tell equal rows apart.
@@ -208,6 +210,15 @@ class Database(ABC):
     def retype(self, table: TableName, old: Column, new: Column) -> None:
         name, type = quote(new.name), self.sql_type(new)
         self.execute(f"ALTER TABLE {self.name(table)} ALTER COLUMN {name} TYPE {type} USING CAST({name} AS {type})")
+
+    def drop(self, tables: Sequence[TableName]) -> None:
+        """Drop the tables and views that exist. Never with CASCADE: what others have built on one makes it fail."""
+        views = [table for table in tables if self.is_view(table)]
+        for sort, some in (("VIEW", views), ("TABLE", [table for table in tables if table not in views])):
+            names = list(map(self.name, some))
+            # Named together, they may depend on each other.
+            for each in [", ".join(names)] if names and self.dialect == "postgres" else names:
+                self.execute(f"DROP {sort} IF EXISTS {each}")
 
     def missing_rights(self, table: TableName) -> list[str]:
         """Say what this account may not do that loading the table needs, and how to allow it."""

@@ -109,18 +109,8 @@ def _retire(database: Database, group: Group, data: bool) -> None:
         for table in sorted(group.tables, key=str):
             guards.enter_context(database.guard(table))
         with database.transaction():
-            _remove(database, [*group.stages, *(group.tables if data else ())])
+            database.drop([*group.stages, *(group.tables if data else ())])
             for table in (*group.tables, *group.stages):
                 bookkeeping.forget(database, table)
             for table, noted in () if data else group.tables.items():
                 bookkeeping.mark_retired(database, table, noted)
-
-
-def _remove(database: Database, tables: list[TableName]) -> None:
-    """Never with CASCADE: what others have built on a table makes the drop fail."""
-    views = [table for table in tables if database.is_view(table)]
-    for sort, some in (("VIEW", views), ("TABLE", [table for table in tables if table not in views])):
-        names = list(map(database.name, some))
-        # Named together, they may depend on each other.
-        for each in [", ".join(names)] if names and database.dialect == "postgres" else names:
-            database.execute(f"DROP {sort} IF EXISTS {each}")

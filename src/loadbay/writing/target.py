@@ -141,6 +141,13 @@ class Transaction:
         self.changes.append(f"Widened the column {change}.")
         self.columns = database.columns(table)
 
+    def empty_column(self, name: str) -> None:
+        self.database.execute(f"UPDATE {self.database.name(self.table)} SET {quote(name)} = NULL")
+
+    def drop_column(self, name: str) -> None:
+        self.database.execute(f"ALTER TABLE {self.database.name(self.table)} DROP COLUMN {quote(name)}")
+        self.columns = self.database.columns(self.table)
+
     def write(
         self,
         rows: Iterable[pa.RecordBatch] | Query | RawRows,

@@ -7,7 +7,6 @@ from typing import Any
 import pyarrow as pa
 
 from loadbay.core.errors import DefinitionError
-from loadbay.core.names import quote
 from loadbay.core.types import Column
 from loadbay.loads.replicate.copies import TableCopy
 from loadbay.loads.replicate.reading import checked
@@ -54,5 +53,5 @@ def shape_changes(target: Target, copy: TableCopy, noted: dict[str, Any]) -> Non
         # No copy overwrites these rows, so what is hashed from now on would stay readable in them.
         readable = [name for name in copy.hashed if not types.get(name, "hash").startswith("hash")]
         for name in in_target(readable, copy, columns):
-            database.execute(f"UPDATE {database.name(target.table)} SET {quote(name)} = NULL")
+            transaction.empty_column(name)
         transaction.advance(transaction.position | noted)

@@ -103,12 +103,11 @@ def _remove_hidden(transaction: Transaction, copy: TableCopy) -> None:
         is_hashed = transaction.position.get("types", {}).get(name, "").startswith("hash")
         if name in hidden or (not is_hashed and any(matches(pattern, name) for pattern in copy.hiding)):
             if database.dependents(table, [name]):
-                database.execute(f"UPDATE {database.name(table)} SET {quote(name)} = NULL")
+                transaction.empty_column(name)
                 transaction.changes.append(f'Emptied the hidden column "{name}" of {table}.')
             else:
-                database.execute(f"ALTER TABLE {database.name(table)} DROP COLUMN {quote(name)}")
+                transaction.drop_column(name)
                 transaction.changes.append(f'Dropped the hidden column "{name}" of {table}.')
-    transaction.columns = database.columns(table)
 
 
 def _new_column(database: Database, copy: TableCopy, column: Column) -> Column:

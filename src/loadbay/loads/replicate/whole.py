@@ -33,7 +33,8 @@ def copy_whole(
     database = target.database
     # One statement would not see the moment of the mark.
     stays_inside = copy.is_local and not copy.hashed and mark is dict
-    if ranges.is_large(copy) and not stays_inside and mode is None and not database.columns(target.table):
+    is_staged = ranges.is_large(copy) and not stays_inside and mode is None and not database.is_lake
+    if is_staged and not database.columns(target.table):
         return staging.copy_in_ranges(source, target, seen, copy, mark)
     with source.snapshot() as token, target.transaction(seen) as transaction:
         marked, is_new = mark(), not transaction.columns

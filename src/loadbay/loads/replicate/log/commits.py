@@ -1,4 +1,7 @@
-"""One transaction in the target: whole transactions of the source, in all their tables, and the place in the log."""
+"""One transaction in the target: whole transactions of the source, in all their tables, and the place in the log.
+
+In a lake it is one commit for each table, and then one for the place.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -8,6 +11,7 @@ from itertools import chain
 from loadbay.connectors.database import Database
 from loadbay.connectors.source import NeedsText
 from loadbay.core.changes import Changes, Piece, TableEvent
+from loadbay.core.crashpoints import crash_point
 from loadbay.core.errors import DataError, DefinitionError, FailedTestError, UnavailableError
 from loadbay.core.names import TableName
 from loadbay.loads.replicate.copies import FEED
@@ -49,6 +53,7 @@ def commit(
         owing = [writer for writer in writers.values() if writer.follower.place.owes_marker]
         # A change table may be older than this log.
         number = max([progress.sequence, *(_last_number(writer.stored) + 1 for writer in owing if writer.stored)])
+        number = max([number, *(writer.kept.sequence for writer in writers.values())])
         owing, number = _mark_reloads(owing, number, 0)
         for piece in chain([first], rest):
             if items := news(capture, followers, piece):
@@ -68,7 +73,16 @@ def commit(
             moved = Place(follower.place.mark, piece.position, origin=origin)
             place = moved if follower.position < piece.position else follower.place
             places[str(follower.copy.target)] = replace(place, owes_marker=writers.get(follower) in owing)
-        progress = replace(progress, places=progress.places | places, sequence=number).save(database)
+        progress = replace(progress, places=progress.places | places, sequence=number)
+        if database.is_lake:
+            for writer in writers.values():
+                writer.note(piece.position, number)
+        else:
+            progress = progress.save(database)
+    if database.is_lake:
+        crash_point("before_progress")
+        with database.transaction():
+            progress = progress.save(database)
     for follower in followers.values():
         follower.place = places[str(follower.copy.target)]
         follower.position = follower.place.position or 0
@@ -83,11 +97,12 @@ def _writers(database: Database, capture: Capture, followers: list[Follower]) ->
         with database.transaction():
             yield {}
         return
-    targets = [Target(database, table, FEED) for follower in followers for table in capture.tables(follower.copy)]
+    # A change table comes first: what the log leaves out of a change is taken from the copy, which must not be ahead.
+    targets = [Target(database, table, FEED) for each in followers for table in reversed(capture.tables(each.copy))]
     with transactions(targets, streams_of(targets)) as parts:
         left, writers = iter(parts), {}
         for follower in followers:
-            current, stored = (next(left) if is_on else None for is_on in (capture.applies, capture.stores))
+            stored, current = (next(left) if is_on else None for is_on in (capture.stores, capture.applies))
             with _blamed(follower):
                 writers[follower] = Writer(follower, current, stored)
         yield writers

@@ -1,6 +1,8 @@
 """Writes one table's part of the log to its copy and its change table, within a transaction over many tables."""
 
 import time
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +15,7 @@ from loadbay.loads.replicate.changes import ChangeWriter
 from loadbay.loads.replicate.copies import UNSURE
 from loadbay.loads.replicate.log.capture import MARK, Mark
 from loadbay.loads.replicate.log.progress import Place
+from loadbay.loads.replicate.log.reached import reached_by
 from loadbay.loads.replicate.log.rows import Rows
 from loadbay.loads.replicate.shape import in_target, target_columns
 from loadbay.writing import change_table
@@ -66,26 +69,39 @@ class Writer(ChangeWriter):
         is_whole = all(column in part.columns for part in self.parts for column in self._columns[part])
         if not is_whole or self.parts[0].position.get(MARK, {}).get("id") != follower.mark["id"]:
             raise Outdated
+        self._applied = reached_by(current, follower.mark, is_stored=False)
+        self.kept = reached_by(stored, follower.mark, is_stored=True)
 
     def write(self, item: Changes | TableEvent, first: int) -> None:
         """`first` is the number in the change table of the piece's start."""
         copied = self.follower.copied(item)
         if isinstance(item, Changes):
-            if copied.any():
-                self._write_changes(item.only(copied), None, first)
-            if not copied.all():
-                self._write_changes(item.only(~copied), self.current, first)
+            to_store, to_apply = item.positions > self.kept.position, item.positions > self._applied.position
+            for stores, applies in product((False, True), repeat=2):
+                chosen = (to_store == stores) & ((to_apply & ~copied) == applies)
+                if (stores or applies) and chosen.any():
+                    self._write_changes(item.only(chosen), self.current if applies else None, first, stores=stores)
             return
-        if self.current and not copied[0]:
+        if self.current and not copied[0] and item.position > self._applied.position:
             self.current.delete("true")
             self.current.is_written = True
-        self._store(change_table.marker("T", first + 2 * item.order, item.position, item.transaction, item.time))
+        if item.position > self.kept.position:
+            self._store(change_table.marker("T", first + 2 * item.order, item.position, item.transaction, item.time))
 
     def mark_reload(self, number: int) -> None:
-        position = self.follower.mark["snapshot"]["position"]
-        self._store(change_table.marker("R", number, position, None, time.time_ns() // 1000))
+        mark = self.follower.mark
+        if self.kept.marked != mark["id"]:
+            self._store(change_table.marker("R", number, mark["snapshot"]["position"], None, time.time_ns() // 1000))
+            self.kept = replace(self.kept, marked=mark["id"])
 
-    def _write_changes(self, changes: Changes, current: Transaction | None, first: int) -> None:
+    def note(self, position: int, sequence: int) -> None:
+        """Have each table commit how far it has come, where they do not commit together."""
+        for part, before in ((self.current, self._applied), (self.stored, self.kept)):
+            if part:
+                now = replace(before, position=max(before.position, position), sequence=sequence)
+                now.note(part, self.follower.mark)
+
+    def _write_changes(self, changes: Changes, current: Transaction | None, first: int, *, stores: bool) -> None:
         rows, held, limit = self.follower.rows, self._held if current else None, _FIRST_UNSENT
         lacking = np.flatnonzero(np.any(list(changes.unsent.values()), axis=0)) if changes.unsent else np.array([], int)
         start = 0
@@ -95,7 +111,7 @@ class Writer(ChangeWriter):
             end = int(lacking[limit]) if len(lacking) > limit else len(changes)
             logged = changes.between(start, end)
             whole = rows.whole(logged, held, (current and current.position.get(UNSURE)) or 0)
-            if self.stored and len(told := rows.as_stored(whole, logged, held)):
+            if stores and self.stored and len(told := rows.as_stored(whole, logged, held)):
                 self._store(*change_table.change_rows(told, first, logged.old.schema.names))
             if current and len(whole):
                 self._apply(current, whole)

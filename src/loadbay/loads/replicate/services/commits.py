@@ -15,11 +15,11 @@ from loadbay.loads.replicate.changes import shape_changes
 from loadbay.loads.replicate.copies import FEED, TableCopy
 from loadbay.loads.replicate.hashing import hasher, secret_of
 from loadbay.loads.replicate.services.spool import Part, Spool
-from loadbay.loads.replicate.services.writer import Writer
+from loadbay.loads.replicate.services.writer import Writer, next_number
 from loadbay.loads.replicate.shape import add_key, target_columns
 from loadbay.writing.bookkeeping import LostSwap, Stream
-from loadbay.writing.change_table import change_table
-from loadbay.writing.target import Mode, Target, transactions
+from loadbay.writing.change_table import SEQUENCE, change_table
+from loadbay.writing.target import Mode, Target, Transaction, transactions
 
 # In a position: what the service gave to go on from, and whether the table was last read to its end.
 MARK, COMPLETE = "service_mark", "is_complete"
@@ -100,18 +100,21 @@ class Commits:
         stored = {n: Target(database, change_table(t.copy.target), FEED) for n, t in tables.items() if t.stores}
         for name, target in stored.items():
             shape_changes(target, tables[name].copy, {})
-        targets = [*(Target(database, table.copy.target, FEED) for table in tables.values()), *stored.values()]
-        seen = [*(table.seen for table in tables.values()), *(target.stream() for target in stored.values())]
+        # A lake commits them in this order, so a kill never leaves a mark ahead of its change table.
+        targets = [*stored.values(), *(Target(database, table.copy.target, FEED) for table in tables.values())]
+        seen = [*(target.stream() for target in stored.values()), *(table.seen for table in tables.values())]
         with ExitStack() as stack:
             keys = [table.copy.hash_key for table in tables.values() if table.copy.hashed]
             hashes = stack.enter_context(hasher(secret_of(keys[0], self.context.environment))) if keys else None
             parts = stack.enter_context(transactions(targets, seen))
-            changes = dict(zip(stored, parts[len(tables) :], strict=True))
-            for (name, table), current in zip(tables.items(), parts, strict=False):
+            changes, parts = dict(zip(stored, parts, strict=False)), parts[len(stored) :]
+            for name, each in changes.items() if database.is_lake else ():
+                _take_back_unfollowed(each, tables[name].seen.version)
+            for (name, table), current in zip(tables.items(), parts, strict=True):
                 self._write_table(name, Writer(table.copy, current, changes.get(name), hashes), checkpoint, due[name])
             for each in changes.values():
                 each.result = StepResult()
-        for table, current in zip(tables.values(), parts, strict=False):
+        for table, current in zip(tables.values(), parts, strict=True):
             table.seen, table.is_begun = (
                 replace(table.seen, version=table.seen.version + 1, position=current.position),
                 True,
@@ -139,3 +142,12 @@ class Commits:
         is_sound = not table.is_respelled or (is_whole and not goes_on)
         noted = {MARK: checkpoint.marks[name] if is_sound else None, COMPLETE: is_sound and checkpoint.is_last}
         current.advance(current.position | noted)
+
+
+def _take_back_unfollowed(stored: Transaction, version: int) -> None:
+    """Remove the changes of a commit that the copy, at this version, never followed. The service sends them again."""
+    earlier, first = stored.position.get("ahead_of", (None, 0))
+    if earlier == version:
+        stored.delete(f"{SEQUENCE.name} >= $1", first)
+    first = next_number(stored)
+    stored.advance(stored.position | {"ahead_of": [version, first], "sequence": first})

@@ -21,6 +21,11 @@ from loadbay.writing.target import Mode, Transaction
 Hashes = Callable[[pa.Array, Column], pa.Array]
 
 
+def next_number(stored: Transaction) -> int:
+    """A change table's numbers start from the clock, so they rise across the load's tables."""
+    return int(max(stored.position.get("sequence", 0), time.time_ns() // 1000))
+
+
 class Writer(ChangeWriter):
     def __init__(
         self, copy: TableCopy, current: Transaction, stored: Transaction | None, hashes: Hashes | None
@@ -84,9 +89,9 @@ class Writer(ChangeWriter):
         current.is_written = True
 
     def _numbers(self, count: int) -> int:
-        """Reserve numbers in the change table. They start from the clock, so they rise across the load's tables."""
+        """Reserve numbers in the change table."""
         assert self.stored
-        first: int = max(self.stored.position.get("sequence", 0), time.time_ns() // 1000)
+        first = next_number(self.stored)
         self.stored.advance(self.stored.position | {"sequence": first + 2 * count})
         return first
 
