@@ -35,6 +35,8 @@ class Environment:
     root: Path
     # By name, as written: each has a `url` and that system's options.
     connections: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    # The project's loads by name, for a kind whose definition names another.
+    loads: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def state_dir(self) -> Path:

@@ -15,11 +15,13 @@ from loadbay.definitions.alerts import Destination
 from loadbay.definitions.distribute import DistributeLoad
 from loadbay.definitions.execute import ExecuteLoad
 from loadbay.definitions.files import FilesLoad, Text
+from loadbay.definitions.mart import MartLoad
 from loadbay.definitions.plans import PlanDefinition, no_such_load
 from loadbay.definitions.problems import Mistake, Mistakes, mistakes_in, suggest
 from loadbay.definitions.records import Duration, Load, Record
 from loadbay.definitions.replicate import ReplicateLoad
 from loadbay.definitions.schedules import input_mistakes
+from loadbay.definitions.storage import StorageLoad
 from loadbay.definitions.transform import TransformLoad
 
 # A record's validator is built when it is first used, so a kind costs only the projects that have it.
@@ -29,6 +31,8 @@ KINDS: dict[str, type[Load]] = {
     "distribute": DistributeLoad,
     "execute": ExecuteLoad,
     "transform": TransformLoad,
+    "storage": StorageLoad,
+    "mart": MartLoad,
 }
 
 MAX_EXECUTIONS = 1024
@@ -152,7 +156,7 @@ class ProjectDefinition(Record):
         return value
 
     def environment(self, root: Path) -> Environment:
-        return Environment(root, {name: settings.plain() for name, settings in self.connections.items()})
+        return Environment(root, {name: settings.plain() for name, settings in self.connections.items()}, self.loads)
 
     def name_mistakes(self, stated: Mapping[str, Load]) -> Iterator[Mistake]:
         """Find the names that lead nowhere. `stated` are the loads that statements have made."""
@@ -163,6 +167,8 @@ class ProjectDefinition(Record):
                     is_plan = need.load in self.plans
                     problem = "That is a plan. Name its loads." if is_plan else no_such_load(need.load, loads)
                     yield Mistake(("loads", name, "needs", place), problem)
+            if isinstance(load, StorageLoad):
+                yield from (Mistake(("loads", name, *each.keys), each.message) for each in load.landing_mistakes(loads))
         for name, plan in self.plans.items():
             if name in loads:
                 yield Mistake(("plans", name), "A load has this name too. Rename one of them.")

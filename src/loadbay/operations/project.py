@@ -124,7 +124,7 @@ class ProjectHandle:
             )
         environment, loads = file.environment(self.root), {**file.loads, **stated}
         written = Defined(
-            environment,
+            replace(environment, loads=loads),
             loads,
             frozenset(file.loads),
             file.plans,

@@ -25,6 +25,8 @@ HEADER = (
 )
 # The last two are markers without values. Before a reload's, changes may be missing.
 OPERATIONS = {"I": "INSERT", "U": "UPDATE", "D": "DELETE", "B": "BEFOREIMAGE", "T": "TRUNCATE", "R": "RELOAD"}
+# In the position of a table that reads a change table: which one, and the last number that it has taken.
+READ_FROM, CONSUMED = "reads_changes", "consumed"
 _LETTERS, _WORDS = pa.array(list(OPERATIONS)), pa.array(list(OPERATIONS.values()))
 _PLACES = np.zeros(128, np.int8)
 _PLACES[list(map(ord, OPERATIONS))] = range(len(OPERATIONS))

@@ -34,7 +34,7 @@ def evolve(transaction: Transaction, copy: TableCopy) -> list[Column]:
         is_retyped = old_types.get(column.name, types[column.name]) != types[column.name]
         if own.name in present and (is_retyped or (column.name in copy.hashed and column.name not in old_types)):
             transaction.widen(own, _new_column(database, copy, column))
-    transaction.advance(remembered(copy, transaction.position))
+    transaction.advance(remembered(copy, transaction.position) | {"row_key": in_target(copy.key, copy, wanted)})
     by_name = {column.name: column for column in transaction.columns}
     return [by_name[column.name] for column in wanted]
 

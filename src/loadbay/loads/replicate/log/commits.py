@@ -18,7 +18,8 @@ from loadbay.loads.replicate.copies import FEED
 from loadbay.loads.replicate.log.capture import Capture
 from loadbay.loads.replicate.log.progress import Place, Progress
 from loadbay.loads.replicate.log.writer import Follower, Outdated, Writer
-from loadbay.writing.change_table import SEQUENCE
+from loadbay.writing import bookkeeping
+from loadbay.writing.change_table import CONSUMED, READ_FROM, SEQUENCE
 from loadbay.writing.target import Target, Transaction, streams_of, transactions
 
 Followers = Mapping[TableName, Follower]
@@ -52,7 +53,7 @@ def commit(
     with _writers(database, capture, involved) as writers:
         owing = [writer for writer in writers.values() if writer.follower.place.owes_marker]
         # A change table may be older than this log.
-        number = max([progress.sequence, *(_last_number(writer.stored) + 1 for writer in owing if writer.stored)])
+        number = max([progress.sequence, *(last + 1 for last in _last_numbers([w.stored for w in owing if w.stored]))])
         number = max([number, *(writer.kept.sequence for writer in writers.values())])
         owing, number = _mark_reloads(owing, number, 0)
         for piece in chain([first], rest):
@@ -127,9 +128,15 @@ def _mark_reloads(owing: list[Writer], number: int, reached: int) -> tuple[list[
     return left, number
 
 
-def _last_number(stored: Transaction) -> int:
-    database = stored.database
-    return int(database.rows(f"SELECT max({SEQUENCE.name}) FROM {database.name(stored.table)}")[0][0] or 0)
+def _last_numbers(tables: list[Transaction]) -> Iterator[int]:
+    """The numbers of pruned rows are known from those who read them."""
+    if not tables:
+        return
+    database = tables[0].database
+    names = {database.identity(stored.table) for stored in tables}
+    yield from (at[CONSUMED] for _, _, at in bookkeeping.written(database) if at.get(READ_FROM) in names)
+    for stored in tables:
+        yield int(database.rows(f"SELECT max({SEQUENCE.name}) FROM {database.name(stored.table)}")[0][0] or 0)
 
 
 @contextmanager
