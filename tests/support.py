@@ -34,6 +34,8 @@ def wait_until(condition, timeout=30, interval=0.02):
 
 def query(url, sql) -> list[tuple]:
     """Runs and commits one statement through the database's own driver."""
+    if url.startswith("delta:///") and not sql.lstrip().upper().startswith(("SELECT", "WITH", "FROM")):
+        return _change_lake(url, sql)
     with closing(_connect(url)) as connection:
         cursor = connection.execute(sql)
         return list(cursor.fetchall()) if cursor.description else []
@@ -43,11 +45,35 @@ def _connect(url):
     scheme, _, path = url.partition(":///")
     if scheme == "duckdb":
         return wait_until(lambda: _duckdb_unless_held(path))
+    if scheme == "delta":
+        return _delta_tables(Path(path))
     if scheme == "sqlite":
         return sqlite3.connect(path, timeout=30, isolation_level=None)
     if url.startswith(("mysql://", "mariadb://")):
         return MySqlSession(url)
     return psycopg.connect(url, autocommit=True)
+
+
+def _delta_tables(folder):
+    """Returns a DuckDB with each table as the Delta library reads it."""
+    import pyarrow as pa
+    from deltalake import DeltaTable
+
+    connection = duckdb.connect()
+    for table in {entry.parents[1] for entry in folder.glob("*/*/_delta_log/*.json")}:
+        connection.register("rows", pa.table(DeltaTable(table).scan()))
+        connection.execute(f'CREATE SCHEMA IF NOT EXISTS "{table.parent.name}"')
+        connection.execute(f'CREATE TABLE "{table.parent.name}"."{table.name}" AS FROM rows')
+    return connection
+
+
+def _change_lake(url, sql):
+    from loadbay.connectors import open_database
+    from loadbay.core.environment import Connection, Environment
+    from loadbay.core.steps import StepContext
+
+    with open_database(Connection("lake", url), StepContext(Environment(Path.cwd()))) as lake:
+        return lake.rows(sql)
 
 
 class MySqlSession(pymysql.Connection):

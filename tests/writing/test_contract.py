@@ -37,6 +37,13 @@ def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(params=["duckdb", "postgresql", "sqlite", "delta"])
+def target_url(request, tmp_path):
+    if request.param == "postgresql":
+        return request.getfixturevalue("postgres_url")
+    return f"{request.param}:///{tmp_path}/target.{request.param}"
+
+
 @pytest.fixture
 def session(target_url, tmp_path):
     @contextmanager
@@ -132,7 +139,7 @@ def test_a_second_writer_waits_for_the_guard(session):
         assert rows(first) == [(2, "second")]
 
 
-@pytest.mark.parametrize("target_url", ["postgresql", "sqlite"], indirect=True)
+@pytest.mark.parametrize("target_url", ["postgresql", "sqlite", "delta"], indirect=True)
 def test_the_wait_for_a_guard_is_bounded(session):
     with session() as first, session() as second, first.database.guard(first.table):
         with pytest.raises(UnavailableError, match="another load"):
@@ -183,6 +190,8 @@ def test_keys_still_match_after_their_column_widens(copy, target_url):
     assert query(target_url, "SELECT v FROM t") == [("new",), ("new",)]
 
 
+# A lake has none of these.
+@pytest.mark.parametrize("target_url", ["duckdb", "postgresql", "sqlite"], indirect=True)
 def test_a_reload_keeps_views_indexes_grants_and_the_rows_that_point_at_it(copy, target_url):
     cascade = "" if only(target_url, "duckdb") else "ON DELETE CASCADE"
     query(target_url, "CREATE TABLE t (id bigint PRIMARY KEY, v text, w text)")
@@ -250,6 +259,8 @@ def test_every_type_arrives_exactly(copy, target_url, tmp_path, way):
         copy(table.append_column("extra", [["{}"] * 3]), mode="replace")
     found = dict(zip(EXACT, [*zip(*query(target_url, "SELECT * FROM t ORDER BY id"), strict=True)][1:], strict=False))
     is_sqlite = only(target_url, "sqlite")
+    if only(target_url, "delta"):  # It has no type for a time of day.
+        found["clock"] = tuple(text and time.fromisoformat(text) for text in found["clock"])
     assert found == {name: (*((is_sqlite and texts) or values), None) for name, (_, values, texts) in EXACT.items()}
 
 
@@ -373,6 +384,11 @@ def test_a_compare_sees_every_change_of_spelling(session, target_url, key):
             ("[NULL::text]", "['NULL']"),
         ],
         "postgresql": [("'{}'::json", "'{ }'::json"), ("1.0", "1.00"), ("NULL::int[]", "'{}'::int[]")],
+        "delta": [
+            ("'{}'::json", "'{ }'::json"),
+            ("interval '1 month'", "interval '30 days'"),
+            ("[NULL]::text[]", "['NULL']"),
+        ],
         "sqlite": [("1", "1.0"), ("1", "'1'")],
     }
     with session() as target:

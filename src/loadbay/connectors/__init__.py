@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 # Each scheme's package.
 DATABASES = {"duckdb": "duckdb", "postgresql": "postgres", "postgres": "postgres", "sqlite": "sqlite"}
+# Each scheme's module in the package `lake`.
+LAKES = {"delta": "delta"}
 SERVICES = {"odata+https": "odata", "odata+http": "odata", "singer": "singer"}
 # Each of these packages has a module `source` with `connect(connection, context, target)`.
 SOURCES = {**DATABASES, "mysql": "mysql", "mariadb": "mysql", **SERVICES}
@@ -27,11 +29,13 @@ STORES = {"file": "local", "sftp": "sftp", "s3": "s3", "hdfs": "hdfs"}
 
 
 def dialect_of(connection: Connection) -> str:
-    """Return sqlglot's name for a database, which is also its package's."""
+    """Return sqlglot's name for a database, which is also its package's. A lake takes DuckDB's SQL."""
+    if connection.scheme in LAKES:
+        return "duckdb"
     if connection.scheme not in DATABASES:
         raise DefinitionError(
             f'The connection "{connection.name}" is not a database that loadbay knows. '
-            "Its URL must start with duckdb://, postgresql:// or sqlite://."
+            "Its URL must start with duckdb://, postgresql://, sqlite:// or a lake's scheme, such as delta://."
         )
     return DATABASES[connection.scheme]
 
@@ -44,10 +48,15 @@ def open_database(
 
     Turn `shared` off for users' own statements, which may leave a session in any state.
     """
-    package = import_module(f"loadbay.connectors.{dialect_of(connection)}")
+    package = import_module(f"loadbay.connectors.{'lake' if connection.scheme in LAKES else dialect_of(connection)}")
     key = (connection.name, connection.url) if shared and create else None
     with _session(lambda: package.connect(connection, context, create=create), connection, key, context) as database:
         yield database
+
+
+def lake_format(connection: Connection) -> Any:
+    name = LAKES[connection.scheme]
+    return _import_extra(f"lake.{name}", connection, name)
 
 
 def source_package(connection: Connection) -> str:

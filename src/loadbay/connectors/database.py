@@ -24,6 +24,19 @@ _BATCH_BYTES, _BATCH_ROWS = 8 << 20, 20_000
 _PROBES = 100
 # Columns' names, with their types as the database spells them.
 Declared = list[tuple[str, str]]
+# The tables of the schema `_loadbay`.
+OWN_TABLES = {
+    "file": """stream TEXT NOT NULL, version BIGINT NOT NULL, place BIGINT NOT NULL, path TEXT NOT NULL,
+              stamp TEXT NOT NULL, digest TEXT NOT NULL, size BIGINT NOT NULL, outcome TEXT NOT NULL,
+              loaded BIGINT NOT NULL, rejected BIGINT NOT NULL, error TEXT, time TEXT NOT NULL""",
+    # Created last, so that its presence says that the rest is there.
+    "stream": """id TEXT PRIMARY KEY, format INTEGER NOT NULL, version BIGINT NOT NULL,
+                position TEXT NOT NULL, receipt TEXT NOT NULL""",
+}
+
+
+class LostSwap(Exception):
+    """Another writer moved the stream. Start again from its new position."""
 
 
 @dataclass(frozen=True)
@@ -236,6 +249,9 @@ class Database(ABC):
         """In a transaction, append all the rows if an index proves their keys new. Otherwise change nothing."""
         return False
 
+    def commit_in_order(self, tables: Sequence[TableName]) -> None:  # noqa: B027
+        """Say in which order the open transaction's tables become visible, where they cannot do so at once."""
+
     def expect_updates(self, table: TableName) -> None:  # noqa: B027
         """Prepare a new, empty table for having its rows updated, where that helps."""
 
@@ -313,6 +329,15 @@ def database_file(connection: Connection, root: Path) -> Path:
     if not rest.startswith("/") or rest in ("/", "/:memory:"):
         example = f"{connection.scheme}:///relative.db or {connection.scheme}:////absolute.db"
         raise DefinitionError(f'The connection "{connection.name}" must name a file, as in {example}.')
+    return (root / Path(rest[1:]).expanduser()).resolve()
+
+
+def lake_folder(connection: Connection, root: Path) -> Path:
+    """Return the folder in `scheme:///relative` or `scheme:////absolute`."""
+    rest = connection.url.partition("://")[2].partition("?")[0]
+    if not rest.startswith("/") or rest == "/":
+        example = f"{connection.scheme}:///relative or {connection.scheme}:////absolute"
+        raise DefinitionError(f'The connection "{connection.name}" must name a folder, as in {example}.')
     return (root / Path(rest[1:]).expanduser()).resolve()
 
 

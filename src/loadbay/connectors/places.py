@@ -1,6 +1,7 @@
 """Which database a connection, or one side of a load, leads to."""
 
-from loadbay.connectors.database import database_file
+from loadbay.connectors import LAKES
+from loadbay.connectors.database import database_file, lake_folder
 from loadbay.core.environment import DEFAULT_CONNECTION, Connection, Environment
 from loadbay.core.names import TableName, parse_table_name
 from loadbay.core.uris import parse_data_uri, parse_url
@@ -16,6 +17,8 @@ def place_of(connection: Connection, environment: Environment) -> str:
     """Return the same text for two connections to one database, whoever logs in."""
     if connection.scheme in ("duckdb", "sqlite"):
         return str(database_file(connection, environment.root))
+    if connection.scheme in LAKES and "+" not in connection.scheme:
+        return str(lake_folder(connection, environment.root))
     url = parse_url(connection.url)
     scheme, login = url.scheme.removesuffix("ql"), url.user if len(url.path) < 2 else None
     return str([scheme, url.host, url.port, url.path, login, *map(url.query.get, ("host", "port", "dbname"))])

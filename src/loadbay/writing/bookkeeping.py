@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from loadbay.connectors.database import Database
+from loadbay.connectors.database import OWN_TABLES, Database
+from loadbay.connectors.database import LostSwap as LostSwap
 from loadbay.core.errors import DataError, DefinitionError
 from loadbay.core.names import TableName, parse_table_name
 
@@ -17,19 +18,6 @@ FILES = TableName(SCHEMA, "file")
 RETIRED = "retired"
 # For more streams than this, reading all is quicker than naming them.
 _MOST_NAMED = 500
-
-_TABLES = {
-    FILES: """stream TEXT NOT NULL, version BIGINT NOT NULL, place BIGINT NOT NULL, path TEXT NOT NULL,
-              stamp TEXT NOT NULL, digest TEXT NOT NULL, size BIGINT NOT NULL, outcome TEXT NOT NULL,
-              loaded BIGINT NOT NULL, rejected BIGINT NOT NULL, error TEXT, time TEXT NOT NULL""",
-    # Created last, so that its presence says that the rest is there.
-    STREAMS: """id TEXT PRIMARY KEY, format INTEGER NOT NULL, version BIGINT NOT NULL,
-                position TEXT NOT NULL, receipt TEXT NOT NULL""",
-}
-
-
-class LostSwap(Exception):
-    """Another writer moved the stream. Start again from its new position."""
 
 
 @dataclass(frozen=True)
@@ -54,8 +42,8 @@ def prepare(database: Database) -> None:
     with database.guard(STREAMS), database.transaction():
         if not is_prepared(database):
             database.create_schema(SCHEMA)
-            for table, columns in _TABLES.items():
-                database.execute(f"CREATE TABLE {database.name(table)} ({columns})")
+            for name, columns in OWN_TABLES.items():
+                database.execute(f"CREATE TABLE {database.name(TableName(SCHEMA, name))} ({columns})")
             # DuckDB scans faster than it keeps an index.
             for column in ("path", "digest") if database.dialect != "duckdb" else ():
                 database.execute(f"CREATE INDEX _loadbay_file_{column} ON {database.name(FILES)} (stream, {column})")

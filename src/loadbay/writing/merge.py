@@ -151,7 +151,8 @@ class Stage:
         row_id, image = self.database.row_id, self.database.image("t", columns)
         ids, values = (", ".join(f"{x}{n}" for n in range(len(own))) for x, own in (("i", row_id), ("v", image)))
         fields = ", ".join(f"{e} AS {x}{n}" for x, own in (("i", row_id), ("v", image)) for n, e in enumerate(own))
-        both = f"SELECT {fields}, 1 AS side FROM {first} AS t UNION ALL SELECT {fields}, -1 FROM {second} AS t"
+        others = ", ".join([*["NULL"] * len(row_id), *image])
+        both = f"SELECT {fields}, 1 AS side FROM {first} AS t UNION ALL SELECT {others}, -1 FROM {second} AS t"
         both += f" WHERE {among}"
         # Each of the second's rows comes first and cancels one of the first's.
         balance = f"sum(side) OVER (PARTITION BY {values} ORDER BY side ROWS UNBOUNDED PRECEDING)"

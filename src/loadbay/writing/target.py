@@ -66,6 +66,7 @@ def transactions(
                 for schema in sorted(schemas):
                     database.create_schema(schema)
         with database.transaction():
+            database.commit_in_order([part.table for part in parts])
             yield parts
             for part in parts:
                 if part.is_written:

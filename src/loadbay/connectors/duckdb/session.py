@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from loadbay.connectors.database import Database, Declared, database_file
-from loadbay.connectors.duckdb.files import shared_file
+from loadbay.connectors.duckdb.files import SharedFile, shared_file
 from loadbay.connectors.moments import finite
 from loadbay.core.environment import Connection
 from loadbay.core.errors import DataError, DefinitionError, LoadbayError, UnavailableError
@@ -62,9 +62,8 @@ class DuckDB(Database):
         self, connection: Connection, context: StepContext, *, create: bool = True, read_only: bool = False
     ) -> None:
         super().__init__(connection, context)
-        path = database_file(connection, context.environment.root)
-        self._file = shared_file(path) if create or path.exists() else None
-        self._session = self._file.join(connection, context, read_only) if self._file else duckdb.connect()
+        self._file: SharedFile | None = None
+        self._session = self._connect(create=create, read_only=read_only)
         self._has_zone = self._is_writing = False
         # Listing them reads the whole catalog, so a transaction does it once.
         self._foreign_keys: list[tuple[Any, ...]] | None = None
@@ -260,6 +259,11 @@ class DuckDB(Database):
         if not self._has_zone:
             self.execute("SET TimeZone = 'UTC'")
             self._has_zone = True
+
+    def _connect(self, *, create: bool, read_only: bool) -> duckdb.DuckDBPyConnection:
+        path = database_file(self.connection, self.context.environment.root)
+        self._file = shared_file(path) if create or path.exists() else None
+        return self._file.join(self.connection, self.context, read_only) if self._file else duckdb.connect()
 
     @cached_property
     def _catalog(self) -> str:
