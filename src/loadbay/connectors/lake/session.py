@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Generator, Hashable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -144,11 +144,9 @@ class Lake(DuckDB):
     def _connect(self, *, create: bool, read_only: bool) -> Any:
         return self._engine._session
 
-    def _lock(self, key: Hashable, what: str) -> AbstractContextManager[None]:
-        return self._locking(parse_table_name(what))
-
     @contextmanager
-    def _locking(self, table: TableName) -> Iterator[None]:
+    def _lock(self, key: Hashable, what: str) -> Iterator[None]:
+        table = parse_table_name(what)
         with ExitStack() as held:
             with self._reaching():
                 if table != STREAMS:

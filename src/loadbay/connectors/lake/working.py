@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pyarrow as pa
 
-from loadbay.connectors.duckdb.session import DuckDB
+from loadbay.connectors.lake.engine import Engine
 from loadbay.connectors.lake.formats import DataFile
 from loadbay.connectors.lake.statements import Change, bare_words
 from loadbay.connectors.lake.stored import StoredTable
@@ -25,7 +25,7 @@ _SMALL_BYTES, _MOST_SMALL = 4 << 20, 16
 
 
 class WorkingTable:
-    def __init__(self, engine: DuckDB, stored: StoredTable) -> None:
+    def __init__(self, engine: Engine, stored: StoredTable) -> None:
         self._engine, self.stored, self._format = engine, stored, stored.format
         self.own = TableName(f"_loadbay {stored.table.schema}", stored.table.name)
         self._name, self._view = engine.name(self.own), engine.name(stored.table)
