@@ -13,7 +13,7 @@ from loadbay.cli.output import say, say_json, tell
 def init(
     context: typer.Context,
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="It is created if need be.")] = Path(),
-    example: Annotated[str | None, typer.Option(metavar="NAME", help="A project with data to load: shop.")] = None,
+    example: Annotated[str | None, typer.Option(metavar="NAME", help="A project with data: shop or star.")] = None,
     as_json: Json = False,
 ) -> None:
     """Write a starter project. Nothing is overwritten.
