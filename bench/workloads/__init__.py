@@ -12,11 +12,13 @@ from bench.workloads import (
     scheduler,
     server,
     steps,
+    versions,
 )
 
 WORKLOADS = {
     "csv-to-duckdb": csv_loads.into_duckdb,
     "csv-to-postgres": csv_loads.into_postgres,
+    "csv-to-delta": csv_loads.into_delta,
     "many-files": csv_loads.many_files,
     "postgres-to-postgres": replication.postgres_to_postgres,
     "postgres-to-duckdb": replication.postgres_to_duckdb,
@@ -34,6 +36,7 @@ WORKLOADS = {
     "distribute-scale": distribution.at_scale,
     "formats": formats.into_duckdb,
     "models": models.on_duckdb,
+    "history-refresh": versions.refresh,
     "steps": steps.logged,
     "start-up": steps.looking,
     "arrival": arrival.latency,

@@ -27,7 +27,7 @@ class Storage:
         with open_database(environment.connection(connection), StepContext(environment), create=False) as database:
             tables = selected(load, database)
         is_single = len(tables) == 1 and "*" not in str(places.destination(load, environment)[1])
-        named = [(name if is_single else f"{name}.{table.name}", table) for table in tables]
+        named: list[tuple[str, object]] = [(name if is_single else f"{name}.{table.name}", table) for table in tables]
         # Without tables, one step says so.
         return [
             StepSpec(step, name, load.kind, definition, options, {"table": table}, connections=(connection,))
