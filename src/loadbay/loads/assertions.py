@@ -23,6 +23,7 @@ from loadbay.definitions.problems import suggest
 from loadbay.definitions.records import Load
 from loadbay.definitions.selects import find_files, parse_select, read_file
 from loadbay.loads import HasWorkspaces, Kind
+from loadbay.loads.lakes import refuse_unfit
 
 if TYPE_CHECKING:
     from loadbay.connectors.database import Database
@@ -56,6 +57,7 @@ class Tested:
         return self._kind.touches(load, environment)
 
     def steps(self, name: str, load: Load, options: RunOptions, environment: Environment) -> list[StepSpec]:
+        refuse_unfit(load, _connection(load), environment)
         steps = self._kind.steps(name, load, options, environment)
         if not load.tests:
             return steps
@@ -96,8 +98,9 @@ class Tested:
         return self._kind.explain(spec, environment)
 
     def check(self, load: Load, environment: Environment, *, offline: bool) -> list[str]:
-        found = self._kind.check(load, environment, offline=offline)
         try:
+            refuse_unfit(load, _connection(load), environment)
+            found = self._kind.check(load, environment, offline=offline)
             if load.tests and not found and not (offline and isinstance(self._kind, HasWorkspaces)):
                 self._sorted_tests(load, environment)
         except LoadbayError as error:

@@ -18,12 +18,14 @@ from loadbay.loads.distribute.parameters import Request
 from loadbay.loads.distribute.states import open_stage
 from loadbay.loads.distribute.survey import survey
 from loadbay.loads.distribute.workspaces import Workspace, workspaces_of
+from loadbay.loads.lakes import refuse_merge
 
 
 def chunks_of(load: DistributeLoad, request: Request, environment: Environment) -> list[Chunk]:
     with open_stage(load, StepContext(environment)) as source:
         datasets, orders = _orders(load, request, source, environment)
         workspaces = workspaces_of(load, request, source, environment, datasets)
+        _refuse_unfit_lakes(orders, workspaces, environment)
         findings = survey(source, orders, workspaces)
         orders = [
             _with_calm(order, source) if len(found.idle) < len(workspaces) else order
@@ -66,6 +68,16 @@ def _orders(
         raise DefinitionError("\n".join(problems))
     stage.refuse([*mismatches, *problems])
     return datasets, [order for order in orders if not order.is_excluded]
+
+
+def _refuse_unfit_lakes(orders: Sequence[Order], workspaces: Sequence[Workspace], environment: Environment) -> None:
+    changing = [o.dataset.name for o in orders if not o.is_full and (o.dataset.key or o.has_side)]
+    for name in {workspace.connection for workspace in workspaces} if changing else ():
+        try:
+            connection = environment.connection(name)
+        except DefinitionError:  # Only the workspaces that are there fail.
+            continue
+        refuse_merge(connection, f'loading "{changing[0]}" incrementally', "GDC_DATALOAD_SINGLE_RUN_LOAD_MODE: FULL")
 
 
 def _with_calm(order: Order, source: Source) -> Order:

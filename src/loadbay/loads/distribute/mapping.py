@@ -62,7 +62,11 @@ def _unfilled(
     """One query, however many tables there are."""
     tables = [workspace.table(dataset.name) for workspace, dataset in pairs]
     parameters = [list({table.name.lower() for table in tables})] if database.dialect == "postgres" else []
-    rows = database.rows(_COLUMNS[database.dialect], *parameters)
+    if database.is_lake:  # It has no catalogue, and no defaults.
+        resolved = map(database.resolve, tables)
+        rows = [(t.schema, t.name, "\x01".join(column.name for column in database.columns(t))) for t in resolved]
+    else:
+        rows = database.rows(_COLUMNS[database.dialect], *parameters)
     present = {(f"{schema}.{name}" if schema else name).lower(): columns for schema, name, columns in rows}
     default = None if database.dialect == "sqlite" else database.resolve(TableName(None, "any")).schema
     # Nearly all tables of a dataset are alike.

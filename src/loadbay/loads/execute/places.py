@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from loadbay.connectors import DATABASES, locate
+from loadbay.connectors import DATABASES, LAKES, locate
 from loadbay.core.environment import Connection, Environment
 from loadbay.core.errors import DefinitionError
 from loadbay.core.names import TableName, parse_table_name
@@ -41,7 +41,7 @@ def place_of(template: str, values: Mapping[str, object], environment: Environme
     """This connects to nothing."""
     uri = parse_data_uri(template)
     connection = environment.connection(uri.connection) if uri.connection else None
-    is_table = connection is not None and connection.scheme in DATABASES
+    is_table = connection is not None and connection.scheme in DATABASES | LAKES
 
     def fill(match: re.Match[str]) -> str:
         if match[1] not in values:

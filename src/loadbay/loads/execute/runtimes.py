@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from loadbay.connectors import DATABASES, locate, open_database
+from loadbay.connectors import DATABASES, LAKES, locate, open_database
 from loadbay.connectors.store import Store
 from loadbay.core.environment import Environment
 from loadbay.core.errors import DefinitionError, UnavailableError
@@ -74,6 +74,8 @@ def dialect_of(runtime: Runtime, load: ExecuteLoad, environment: Environment) ->
     if load.command:
         return None
     scheme = environment.connection(runtime.connection).scheme
+    if scheme in LAKES:
+        return "duckdb"
     if scheme not in DATABASES and (load.sql or scheme != "file"):
         wanted = "a database" if load.sql else "a database or a folder of this machine"
         raise DefinitionError(f'{runtime.executable} cannot run on "{runtime.connection}", which is not {wanted}.')
@@ -100,7 +102,7 @@ def _files_of(selector: str) -> DataUri | None:
 
 def _selected(selector: str, is_strict: bool, environment: Environment) -> list[Runtime]:
     uri, files = parse_data_uri(selector), _files_of(selector)
-    if files is None and uri.connection and environment.connection(uri.connection).scheme in DATABASES:
+    if files is None and uri.connection and environment.connection(uri.connection).scheme in DATABASES | LAKES:
         raise DefinitionError(f"{selector} is a table, not a runtime. To run a file there, write ({uri.path})@….")
     if files is None and is_strict:
         raise DefinitionError(
@@ -118,7 +120,7 @@ def _selected(selector: str, is_strict: bool, environment: Environment) -> list[
     if not names:
         raise DefinitionError(f"No file matches {files}.")
     runs_on = uri.connection or "cd"
-    if store.is_remote and environment.connection(runs_on).scheme not in DATABASES:
+    if store.is_remote and environment.connection(runs_on).scheme not in DATABASES | LAKES:
         raise DefinitionError(f"{files} is not on this machine, so it cannot be run as a command.")
     return [
         Runtime(PurePosixPath(name).stem, runs_on, str(DataUri(folder + name, files.connection)), f"{root}/{name}")
