@@ -1,5 +1,7 @@
 """Ways to drive loadbay as a user does, and to look at a database without it."""
 
+import base64
+import json
 import os
 import sqlite3
 import subprocess
@@ -34,7 +36,9 @@ def wait_until(condition, timeout=30, interval=0.02):
 
 def query(url, sql) -> list[tuple]:
     """Runs and commits one statement through the database's own driver."""
-    if url.startswith("delta:///") and not sql.lstrip().upper().startswith(("SELECT", "WITH", "FROM")):
+    if url.startswith(("delta:///", "parquet:///", "csv:///", "jsonl:///")) and not sql.lstrip().upper().startswith(
+        ("SELECT", "WITH", "FROM")
+    ):
         return _change_lake(url, sql)
     with closing(_connect(url)) as connection:
         cursor = connection.execute(sql)
@@ -47,6 +51,8 @@ def _connect(url):
         return wait_until(lambda: _duckdb_unless_held(path))
     if scheme == "delta":
         return _delta_tables(Path(path))
+    if scheme in _FOLDER_READERS:
+        return _folder_tables(Path(path), scheme)
     if scheme == "sqlite":
         return sqlite3.connect(path, timeout=30, isolation_level=None)
     if url.startswith(("mysql://", "mariadb://")):
@@ -64,6 +70,29 @@ def _delta_tables(folder):
         connection.register("rows", pa.table(DeltaTable(table).scan()))
         connection.execute(f'CREATE SCHEMA IF NOT EXISTS "{table.parent.name}"')
         connection.execute(f'CREATE TABLE "{table.parent.name}"."{table.name}" AS FROM rows')
+    return connection
+
+
+_FOLDER_READERS = {
+    "parquet": "read_parquet($files, union_by_name = true)",
+    "csv": "read_csv($files, columns = $types, header = true, auto_detect = false, allow_quoted_nulls = false)",
+    "jsonl": "read_json($files, columns = $types)",
+}
+
+
+def _folder_tables(folder, scheme):
+    """Returns a DuckDB with each table as a pattern finds its files. Only the types come from the last commit."""
+    import pyarrow as pa
+
+    connection = duckdb.connect()
+    for table in {file.parent for file in folder.glob(f"*/*/*.{scheme}")}:
+        last = json.loads(max(table.glob("_loadbay/commits/0*")).read_text())
+        empty = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(last["schema"]))).empty_table()
+        types = dict(zip(empty.schema.names, map(str, connection.from_arrow(empty).types), strict=True))
+        given = {"files": f"{table}/**/*.{scheme}"} | ({} if scheme == "parquet" else {"types": types})
+        name = f'"{table.parent.name}"."{table.name}"'
+        connection.execute(f'CREATE SCHEMA IF NOT EXISTS "{table.parent.name}"; CREATE TABLE {name} AS FROM empty')
+        connection.execute(f"INSERT INTO {name} BY NAME FROM {_FOLDER_READERS[scheme]}", given)
     return connection
 
 

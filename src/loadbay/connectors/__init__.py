@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 # Each scheme's package.
 DATABASES = {"duckdb": "duckdb", "postgresql": "postgres", "postgres": "postgres", "sqlite": "sqlite"}
 # Each scheme's module in the package `lake`.
-LAKES = {"delta": "delta"}
+LAKES = {name + place: name for name in ("delta", "parquet", "csv", "jsonl") for place in ("", "+s3")}
 SERVICES = {"odata+https": "odata", "odata+http": "odata", "singer": "singer"}
 # Each of these packages has a module `source` with `connect(connection, context, target)`.
-SOURCES = {**DATABASES, "mysql": "mysql", "mariadb": "mysql", **SERVICES}
+SOURCES = {**DATABASES, "mysql": "mysql", "mariadb": "mysql", **SERVICES, **dict.fromkeys(LAKES, "lake")}
 # The packages whose sessions have `refresh`, and may outlive a run.
 _SERVERS = ("postgres", "mysql")
 STORES = {"file": "local", "sftp": "sftp", "s3": "s3", "hdfs": "hdfs"}
@@ -56,7 +56,7 @@ def open_database(
 
 def lake_format(connection: Connection) -> Any:
     name = LAKES[connection.scheme]
-    return _import_extra(f"lake.{name}", connection, name)
+    return import_extra(f"lake.{name}", connection, name)
 
 
 def source_package(connection: Connection) -> str:
@@ -69,7 +69,7 @@ def source_package(connection: Connection) -> str:
 def open_source(connection: Connection, context: StepContext, target: Connection | None = None) -> Iterator["Source"]:
     """Connect for one thread's reading. Name the `target` that will be written meanwhile: it may be the same file."""
     name = source_package(connection)
-    module = _import_extra(f"{name}.source", connection, "sqlalchemy" if name == "generic" else name)
+    module = import_extra(f"{name}.source", connection, "sqlalchemy" if name == "generic" else name)
     key = ("source", connection.name, connection.url)
     with _session(lambda: module.connect(connection, context, target), connection, key, context) as source:
         yield source
@@ -113,11 +113,11 @@ def locate(uri: str, environment: Environment) -> tuple[Store, str]:
             "Give a path, or a URL that starts with sftp://, s3:// or hdfs://."
         )
     name = STORES[connection.scheme]
-    located: tuple[Store, str] = _import_extra(name, connection, name).locate(connection, path, environment)
+    located: tuple[Store, str] = import_extra(name, connection, name).locate(connection, path, environment)
     return located
 
 
-def _import_extra(module: str, connection: Connection, extra: str) -> Any:
+def import_extra(module: str, connection: Connection, extra: str) -> Any:
     try:
         return import_module(f"loadbay.connectors.{module}")
     except ModuleNotFoundError as error:

@@ -20,5 +20,7 @@ def place_of(connection: Connection, environment: Environment) -> str:
     if connection.scheme in LAKES and "+" not in connection.scheme:
         return str(lake_folder(connection, environment.root))
     url = parse_url(connection.url)
+    if connection.scheme in LAKES:
+        return str(["s3", connection.options.get("endpoint"), url.host, url.path.strip("/")])
     scheme, login = url.scheme.removesuffix("ql"), url.user if len(url.path) < 2 else None
     return str([scheme, url.host, url.port, url.path, login, *map(url.query.get, ("host", "port", "dbname"))])

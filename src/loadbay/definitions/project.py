@@ -113,7 +113,7 @@ class ConnectionSettings(Record):
     def _fits_its_system(self) -> Self:
         given = {key for key in self.model_fields_set if getattr(self, key) is not None}
         if is_url(self.url) or not REFERENCE.search(self.url):
-            own = _SYSTEM_KEYS.get(self.url.partition("://")[0].lower(), ())
+            own = _SYSTEM_KEYS.get(re.sub(r"^\w+\+(?=s3$)", "", self.url.partition("://")[0].lower()), ())
             for key in sorted(given.difference(own)):
                 if systems := [f"{scheme}://" for scheme, keys in _SYSTEM_KEYS.items() if key in keys]:
                     raise ValueError(f"{key} is only for a URL that starts with {' or '.join(systems)}.")

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
+from loadbay.connectors import import_extra
 from loadbay.connectors.database import lake_folder, wait_for_lock
 from loadbay.core.environment import Connection
 from loadbay.core.locks import FileLock
@@ -30,6 +31,9 @@ class Place(Protocol):
     def files(self, path: str) -> dict[str, float]:
         """Return the names of the files in a folder with the times they were written, or none if it is missing."""
 
+    def written(self, path: str) -> object:
+        """Return what tells a file from an earlier one of its name, or None if it is missing."""
+
     def fetch(self, path: str) -> Path:
         """Return a local file with the bytes of one that never changes. It lasts until `close`."""
 
@@ -40,6 +44,9 @@ class Place(Protocol):
 
     def create(self, path: str, content: bytes) -> bool:
         """Store a whole file in one step, unless it exists."""
+
+    def move(self, path: str, to: str) -> None:
+        """Put a file in the place of another in one step. It is no error if someone else has done so."""
 
     def delete(self, path: str) -> None:
         """A file that is missing is no error."""
@@ -72,6 +79,11 @@ class LocalPlace:
                     found[entry.name] = entry.stat().st_mtime
         return found
 
+    def written(self, path: str) -> object:
+        with suppress(FileNotFoundError):
+            return (self.root / path).stat().st_mtime_ns
+        return None
+
     def fetch(self, path: str) -> Path:
         return self.root / path
 
@@ -99,6 +111,13 @@ class LocalPlace:
             self.delete(aside)
         self.keep(path)
         return True
+
+    def move(self, path: str, to: str) -> None:
+        # A reader that may not write gets no further than the look.
+        if (self.root / path).exists():
+            with suppress(FileNotFoundError):
+                os.replace(self.root / path, self.root / to)
+                self.keep(to)
 
     def delete(self, path: str) -> None:
         (self.root / path).unlink(missing_ok=True)
@@ -132,4 +151,7 @@ class LocalPlace:
 
 
 def open_place(connection: Connection, context: StepContext) -> Place:
+    if connection.scheme.endswith("+s3"):
+        place: Place = import_extra("lake.bucket", connection, "s3").BucketPlace(connection, context)
+        return place
     return LocalPlace(connection, lake_folder(connection, context.environment.root))

@@ -20,7 +20,7 @@ from loadbay.connectors.store import Entry, Store
 from loadbay.core.crashpoints import crash_point
 from loadbay.core.errors import DefinitionError, UnavailableError
 
-_LARGEST_SINGLE_COPY = 5 << 30
+LARGEST_SINGLE_COPY = 5 << 30
 
 
 class S3Store(RemoteStore):
@@ -28,16 +28,16 @@ class S3Store(RemoteStore):
     _connected: Any = None
 
     def same_place(self, other: Store) -> bool:
-        return super().same_place(other) and isinstance(other, S3Store) and other._endpoint in (None, self._endpoint)
+        return super().same_place(other) and isinstance(other, S3Store) and other.endpoint in (None, self.endpoint)
 
     def entry(self, path: str) -> Entry | None:
-        with suppress(FileNotFoundError), self._client() as client:
+        with suppress(FileNotFoundError), self.client() as client:
             found = client.head_object(**self._object(path))
             return self._entry(path, found["ContentLength"], found)
         return None
 
     def is_folder(self, path: str) -> bool:
-        with self._client() as client:
+        with self.client() as client:
             page = client.list_objects_v2(Bucket=self.url.host, Prefix=f"{path}/".lstrip("/"), MaxKeys=1)
         return path == "/" or bool(page.get("Contents"))
 
@@ -71,20 +71,20 @@ class S3Store(RemoteStore):
         return True
 
     def delete(self, entry: Entry) -> None:
-        with self._client() as client:
+        with self.client() as client:
             client.delete_object(**self._object(entry.path), IfMatch=_tag(entry))
 
     def _copy(self, entry: Entry, to: str) -> None:
         source, same = self._object(entry.path), {"CopySourceIfMatch": _tag(entry)}
-        with self._client() as client:
-            if entry.size > _LARGEST_SINGLE_COPY:
+        with self.client() as client:
+            if entry.size > LARGEST_SINGLE_COPY:
                 client.copy(source, **self._object(to), ExtraArgs=same)
             else:
                 client.copy_object(CopySource=source, **self._object(to), **same, IfNoneMatch="*")
 
     def _children(self, folder: str, wanted: Callable[[str], bool]) -> Children:
         prefix, files, folders = folder[1:], list[Entry](), list[str]()
-        with self._client() as client:
+        with self.client() as client:
             pages = client.get_paginator("list_objects_v2").paginate(Bucket=self.url.host, Prefix=prefix, Delimiter="/")
             for page in pages:
                 folders += [each["Prefix"][len(prefix) : -1] for each in page.get("CommonPrefixes", ())]
@@ -94,7 +94,7 @@ class S3Store(RemoteStore):
         return files, [name for name in folders if name]
 
     def _download(self, entry: Entry, local: Path) -> None:
-        with self._client() as client, local.open("wb") as file:
+        with self.client() as client, local.open("wb") as file:
             shutil.copyfileobj(
                 client.get_object(**self._object(entry.path), IfMatch=_tag(entry))["Body"], file, 1 << 20
             )
@@ -108,11 +108,11 @@ class S3Store(RemoteStore):
         return {"Bucket": self.url.host, "Key": path[1:]}
 
     @property
-    def _endpoint(self) -> str | None:
+    def endpoint(self) -> str | None:
         return self.options.get("endpoint")
 
     @contextmanager
-    def _client(self) -> Iterator[Any]:
+    def client(self) -> Iterator[Any]:
         try:
             with self.lock:
                 self._connected = self._connected or self._connect()
@@ -136,7 +136,7 @@ class S3Store(RemoteStore):
     def _connect(self) -> Any:
         if self.url.user or self.url.port:
             raise DefinitionError("An s3:// URL holds only bucket and path. Keys and `endpoint` go in a connection.")
-        session = botocore.session.get_session()
+        session = self.session = botocore.session.get_session()
         session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_time)
         keys = {f"aws_{key}": self.options.get(key) for key in ("access_key_id", "secret_access_key", "session_token")}
         config = Config(
@@ -147,7 +147,7 @@ class S3Store(RemoteStore):
         )
         try:
             return boto3.Session(botocore_session=session).client(
-                "s3", endpoint_url=self._endpoint, region_name=self.options.get("region"), config=config, **keys
+                "s3", endpoint_url=self.endpoint, region_name=self.options.get("region"), config=config, **keys
             )
         except ValueError as error:
             raise DefinitionError(f"The connection to {self.origin} is wrong: {error}.") from None
