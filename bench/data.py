@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
+from deltalake import DeltaTable
 
 from tests.support import query
 
@@ -77,6 +78,9 @@ def verify(dataset: Dataset, url: str, table: str, loader: str) -> None:
 
 
 def checksum(url: str, table: str) -> tuple[int, int]:
+    if url.startswith("delta:///"):
+        rows = DeltaTable(Path(url.removeprefix("delta:///"), *table.split("."))).to_pyarrow_dataset()
+        return duckdb.from_arrow(rows).query("landed", checksum_sql("duckdb", "landed")).fetchall()[0]
     return query(url, checksum_sql(url.partition(":")[0], table))[0]
 
 

@@ -17,6 +17,7 @@ PACKAGES = [
     "dlt[duckdb,postgres,parquet]==1.31.0",
     "adbc-driver-postgresql==1.13.0",
     "connectorx==0.4.6",
+    "deltalake==1.8.0",
     "pymysql==1.2.4",
     "sqlalchemy==2.1.10",
     "ingestr==1.1.22",

@@ -19,7 +19,7 @@ from tests.support import LOADBAY
 SCRIPTS = Path(__file__).parent / "scripts"
 TABLE = "bench.sales"
 
-Target = Literal["DuckDB", "PostgreSQL"]
+Target = Literal["DuckDB", "PostgreSQL", "Delta"]
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,8 @@ class Bench:
     @contextmanager
     def trial(self, target: Target) -> Iterator[Trial]:
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
-            url = self.postgres.create_database() if target == "PostgreSQL" else f"duckdb:///{folder}/target.duckdb"
+            files = {"DuckDB": f"duckdb:///{folder}/target.duckdb", "Delta": f"delta:///{folder}/lake"}
+            url = files.get(target) or self.postgres.create_database()
             trial = Trial(Path(folder), url)
             trial.inbox.mkdir()
             os.sync()  # Or this trial would pay for writing out the last one's files.

@@ -38,9 +38,19 @@ def imported_files():
         yield dlt.mark.with_file_import(path, "csv")
 
 
-if url.startswith("duckdb:///"):
+table_format = None
+if url.startswith("delta:///"):
+    destination, rows, file_format = (
+        dlt.destinations.filesystem(url.removeprefix("delta:///")),
+        arrow_batches,
+        "parquet",
+    )
+    table_format = "delta"
+elif url.startswith("duckdb:///"):
     destination, rows, file_format = dlt.destinations.duckdb(url.removeprefix("duckdb:///")), arrow_batches, "parquet"
 else:
     destination, rows, file_format = dlt.destinations.postgres(url), imported_files, "csv"
 pipeline = dlt.pipeline("sales", destination=destination, dataset_name="bench", pipelines_dir="pipelines")
-pipeline.run(dlt.resource(rows, name="sales", columns=columns), loader_file_format=file_format)
+pipeline.run(
+    dlt.resource(rows, name="sales", columns=columns, table_format=table_format), loader_file_format=file_format
+)

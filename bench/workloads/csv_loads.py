@@ -28,6 +28,11 @@ def into_postgres(bench: Bench) -> Iterator[Result]:
     yield _compare(bench, title, dataset, "PostgreSQL", {"dlt": dlt, "ingestr": ingestr}, floors)
 
 
+def into_delta(bench: Bench) -> Iterator[Result]:
+    dataset = generate(bench.scratch / "data", bench.rows)
+    yield _compare(bench, f"CSV → Delta, {bench.rows:,} rows", dataset, "Delta", {"dlt": dlt}, {})
+
+
 def many_files(bench: Bench) -> Iterator[Result]:
     """ingestr is left out: its CSV source takes one file per process."""
     files = max(1, bench.rows // 10 // SMALL_FILE_ROWS)
