@@ -12,6 +12,7 @@ from loadbay.core.errors import CanceledError, DefinitionError, LoadbayError
 from loadbay.core.sessions import Sessions
 from loadbay.core.steps import StepContext, StepResult
 from loadbay.definitions.replicate import ReplicateLoad
+from loadbay.loads.lakes import refuse_merge
 from loadbay.loads.replicate import explained
 from loadbay.loads.replicate.copies import FEED, TableCopy
 from loadbay.loads.replicate.selection import selected
@@ -53,6 +54,8 @@ def _copy(load: ReplicateLoad, copy: TableCopy, mode: Mode | None, context: Step
 def _checked(load: ReplicateLoad, mode: Mode | None, context: StepContext, *, create: bool) -> Sequence[TableCopy]:
     environment = context.environment
     origin, destination = (environment.connection(side(uri, environment)[0]) for uri in (load.source, load.to))
+    if mode == "merge":
+        refuse_merge(destination, "--mode merge", "--mode append or replace")
     with open_source(origin, context, destination) as source:
         copies = selected(load, environment, source)
     for copy in copies:
