@@ -82,7 +82,10 @@ class Versions:
         if not database.filled([self.current]):
             rows = f"SELECT {KEY_HASH}, {at}, '{'L' if batch == 1 else 'i'}', false, {batch}, {self.names()}"
             insert = f"INSERT INTO {current} ({self._all(HEADER)}) {rows} FROM {hashed}"
-            return StepResult(rows_inserted=database.execute(insert))
+            inserted = database.execute(insert)
+            # Without statistics, PostgreSQL would scan the table for the first changes.
+            database.index_stage(self.current, [KEY_HASH, BATCH])
+            return StepResult(rows_inserted=inserted)
         since, is_new = f"greatest({at}, t.{FROM} + {_TICK})", f"coalesce(t.{DELETED}, true)"
         images = zip(database.image("t", self.columns), database.image("s", self.columns), strict=True)
         differs = " OR ".join(f"{old} IS DISTINCT FROM {new}" for old, new in images)
@@ -110,7 +113,8 @@ class Versions:
         Of a key's events at one time only the last counts, and one that changes nothing adds no version. Time never
         runs backwards for a key, whatever the source's clock did.
         """
-        names, by_key = self.names(), f"PARTITION BY {KEY_HASH} ORDER BY {ORDER}"
+        names, key = self.names(), ", ".join(map(quote, self._joined())) or KEY_HASH
+        by_key = f"PARTITION BY {key} ORDER BY {ORDER}"
         current, images = self.database.lasting_name(self.current), self.database.image("r", self.columns)
         differs = " OR ".join(f"{image} IS DISTINCT FROM lag({image}) OVER w" for image in images)
         values = ", ".join(

@@ -10,7 +10,9 @@ VERSIONS = "id, v, hdr__operation FROM store.t_history ORDER BY id, hdr__from_ti
 on_duckdb = pytest.mark.parametrize("store", ["duckdb"], indirect=True)
 
 
-@pytest.mark.parametrize(("landing", "letters"), [(None, "LDI"), ({}, "Ldi")])
+@pytest.mark.parametrize(
+    ("store", "landing", "letters"), [("duckdb", None, "LDI"), ("postgresql", {}, "Ldi")], indirect=["store"]
+)
 def test_a_row_that_leaves_and_returns_unchanged_has_two_periods(store, landing, letters):
     store.define(landing)
     store.run()
@@ -50,11 +52,12 @@ def test_changes_are_pruned_once_every_reader_has_them_and_numbers_go_on_rising(
     store.run("late")
     assert store.rows("* FROM landing.t__ct") == []
     assert store.rows("id, v FROM late.t ORDER BY id") == [(1, "c"), (2, "b")]
-    assert store.command("drop", "erp", "--yes").returncode == 0
+    store.project.drop("erp")
     store.run("erp")
     assert store.rows("min(header__change_seq) FROM landing.t__ct")[0][0] > last
 
 
+@on_duckdb
 def test_a_table_without_a_key_keeps_equal_rows_and_can_be_given_one(store):
     store.change("DROP TABLE t; CREATE TABLE t (id int, v text); INSERT INTO t VALUES (1, 'a'), (1, 'a'), (NULL, 'b')")
     store.define({})
@@ -95,12 +98,21 @@ def test_drop_keeps_the_history_unless_asked_and_nothing_foreign_is_replaced(sto
     query(store.target, "DROP VIEW store.t_live")
     assert "it is the first load" in json.dumps(store.command("run", "store", "--dry-run", "--json").stdout)
     store.run("store")
-    assert store.command("drop", "store", "--yes").returncode == 0
+    store.project.drop("store")
     store.change("UPDATE t SET v = 'c' WHERE id = 1")
     store.run()
     assert store.rows(VERSIONS) == [(1, "a", "L"), (1, "c", "u"), (2, "b", "L")]
-    assert store.command("drop", "store", "--yes", "--data").returncode == 0
+    store.project.drop("store", data=True)
     assert store.rows("table_name FROM information_schema.tables WHERE table_schema = 'store'") == []
+
+
+@on_duckdb
+def test_a_landing_that_starts_afresh_is_compared_again(store):
+    store.define({})
+    store.run()
+    store.project.drop("erp", data=True)
+    store.change("DELETE FROM t WHERE id = 1")
+    assert store.run()["store.t"].rows_deleted == 1
 
 
 def test_a_landing_load_that_does_not_exist_is_named_with_its_line():

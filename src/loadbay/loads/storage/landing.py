@@ -36,6 +36,8 @@ class Landing:
         changes = change_table(table.landed)
         streams = streams_of([Target(database, each, table.feed) for each in (self.copy, changes)])
         self.versions = [stream.version for stream in streams]
+        # Versions start again when the landing load is dropped, so the same one may stand for other rows.
+        self.attempt = streams[0].receipt.get("attempt")
         self.changes = changes if streams[1].version and database.columns(changes) else None
         # Without `apply`, only a table that has no log to follow has a copy.
         self.has_copy = bool(streams[0].version and database.columns(self.copy)) and (table.applies or not self.changes)

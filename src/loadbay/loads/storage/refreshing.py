@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
+from uuid import uuid4
 
 from loadbay.connectors.database import Database
 from loadbay.core.errors import DataError, DefinitionError
@@ -68,13 +69,14 @@ def _work(database: Database, table: Stored, position: dict[str, Any], full: boo
     follows = follows and not landing.has_partial_rows(after)
     # Every commit of a log raises the versions of both the copy and the change table.
     copied, stored = (new - old for new, old in zip(landing.versions, position.get("versions", (0, 0)), strict=True))
+    is_written = copied or pending.count or landing.attempt != position.get("attempt")
     reasons = {
         "it is the first load": not position,
         "the landed table was copied again": pending.first_reload is not None,
         "of --full": full,
         "its columns or key changed": reshapes,
         "it was emptied": exists is False and position.get("has_rows"),
-        "there are no changes to follow": not follows and (copied or pending.count),
+        "there are no changes to follow": not follows and is_written,
         "the landed table was written apart from its changes": copied > stored,
     }
     reason = next((text for text, holds in reasons.items() if holds and landing.has_copy), None)
@@ -85,6 +87,9 @@ def _work(database: Database, table: Stored, position: dict[str, Any], full: boo
 def _write(transaction: Transaction, work: Work) -> None:
     database, landing, pending, before = transaction.database, work.landing, work.pending, transaction.position
     batch, now, after = shape.last_batch(transaction) + 1, datetime.now(UTC), before.get(CONSUMED, 0)
+    # It changes whenever rows have left the current table without a deletion, so that its readers know to compare.
+    was_emptied = before.get("has_rows") and not (transaction.columns and database.filled([transaction.table]))
+    born = before["born"] if before and not was_emptied else uuid4().hex
     is_taken_over, hidden = bool(transaction.columns and not before), shape.newly_hidden(transaction, landing)
     made = shape.evolve(transaction, landing) if work.reshapes else before["made"]
     versions, result = shape.versions_of(transaction, landing), transaction.result
@@ -100,6 +105,7 @@ def _write(transaction: Transaction, work: Work) -> None:
         if before.get("follows") and landing.changes and not hidden:
             follow(replace(versions, key=old_key), after, pending.first_reload or pending.last)
         result.add(versions.start_over(moment := now, batch))
+        born = uuid4().hex
         after = pending.last if landing.has_copy else pending.first_reload or after
     if hidden:
         shape.erase(transaction, landing.table.view, hidden)
@@ -116,8 +122,10 @@ def _write(transaction: Transaction, work: Work) -> None:
         landing.prune(pending.last)
     database.context.before_commit(database, landing.table.view)
     reading = {READ_FROM: database.identity(change_table(landing.copy)), CONSUMED: max(pending.last, after)}
-    reached = {"batch": batch, "versions": landing.versions, "has_rows": bool(database.filled([versions.current]))}
-    transaction.advance(work.layout | reading | reached | {"landed": str(landing.copy), "made": made})
+    reached = {"batch": batch, "versions": landing.versions, "attempt": landing.attempt}
+    reached["has_rows"] = bool(database.filled([versions.current]))
+    own = {"landed": str(landing.copy), "made": made, "born": born, "erased": [*before.get("erased", ()), *hidden]}
+    transaction.advance(work.layout | reading | reached | own)
 
 
 def _has_other_key(versions: Versions) -> bool:

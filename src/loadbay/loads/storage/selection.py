@@ -88,6 +88,9 @@ def _landed_tables(load: StorageLoad, database: Database) -> dict[TableName, tup
                 continue
             if table.name.endswith(CHANGES_SUFFIX) and not position["source"][1].endswith(CHANGES_SUFFIX):
                 table = TableName(table.schema, table.name.removesuffix(CHANGES_SUFFIX))
+            # DuckDB's positions have the name in lower case.
+            if database.dialect == "duckdb" and table.name == position["source"][1].lower():
+                table = TableName(table.schema, position["source"][1])
         found[table] = feed, position
     return found
 

@@ -69,15 +69,15 @@ def evolve(transaction: Transaction, landing: Landing) -> list[str]:
     ]
     retyped = [column for column in retyped if column.name in own]
     grants = views.drop(database, landing.table.view) if retyped else []
-    is_new = not transaction.columns
     for part, header in parts:
         wanted = [*header, *transaction.columns[len(HEADER) :], *landing.columns]
         known = {column.name: column for column in part.columns}
         part.evolve(list({c.name: c for c in wanted if c.name not in known}.values()))
+        if not known and database.dialect == "postgres":
+            for name in (KEY_HASH, BATCH) if part is transaction else (BATCH,):
+                database.execute(f"CREATE INDEX ON {database.name(part.table)} ({name})")
         for column in retyped:
             part.widen(next(old for old in part.columns if old.name == column.name), column)
-    if is_new and database.dialect == "postgres":
-        database.execute(f"CREATE INDEX ON {database.name(transaction.table)} ({KEY_HASH})")
     versions = replace(versions_of(transaction, landing), prior=prior if len(parts) > 1 else None)
     old_key = before.get("key", landing.key)
     if {column.name for column in retyped} & set(old_key):
