@@ -1,5 +1,6 @@
 """Refreshes one dimension. No row is ever removed or renumbered, so a surrogate key keeps its meaning."""
 
+from collections import Counter
 from uuid import uuid4
 
 from loadbay.connectors.database import Database
@@ -31,6 +32,7 @@ def refresh_dimension(database: Database, layout: Layout, name: str, *, full: bo
             _start(transaction, source, sk, is_versioned)
         if not is_same:
             _evolve(transaction, source)
+            _erase(transaction, source)
         for grant in grants:
             database.execute(grant)
         # Facts that have seen another `born` look up all their keys again.
@@ -42,8 +44,8 @@ def refresh_dimension(database: Database, layout: Layout, name: str, *, full: bo
         if since is None:
             set_indexes(transaction, [[sk], source.key, [BATCH]])
         batch += bool(written.rows_inserted or written.rows_updated)
-        born = old.get("born") or uuid4().hex
-        transaction.advance({"born": born, "batch": batch, "key": source.key, "origin": origin, "seen": source.batch})
+        own = {"born": old.get("born") or uuid4().hex, "batch": batch, "key": source.key}
+        transaction.advance(own | {"origin": origin, "seen": source.batch, "erased": source.erased})
     return outcome(transaction)
 
 
@@ -54,28 +56,28 @@ def _make_room(transaction: Transaction, source: Input, sk: str, is_versioned: b
         return []
     if sk.lower() not in map(str.lower, names) or BATCH not in names:
         raise DefinitionError(f'{table} is not a dimension with the column "{sk}". Drop it, or choose another name.')
-    if (VERSION in names) == is_versioned and _has_key(transaction, source.key, sk, is_versioned):
+    if (VERSION in names) == is_versioned and _has_key(transaction, source, sk, is_versioned):
         return []
     if not full:
         raise DefinitionError(
-            f"{table} was built with another `type` or `key`. Change that back, or run with --full, which builds it "
-            "anew, with new surrogate keys and only the history that its input has."
+            f"{table} was built with another `type` or `key`, or its key is hashed now. Change that back, or run with "
+            "--full, which builds it anew, with new surrogate keys and only the history that its input has."
         )
     set_indexes(transaction, [])
     transaction.columns = []
     return queries.drop(database, table, is_view=False)
 
 
-def _has_key(transaction: Transaction, key: list[str], sk: str, is_versioned: bool) -> bool:
-    database, wanted = transaction.database, set(map(str.lower, key))
+def _has_key(transaction: Transaction, source: Input, sk: str, is_versioned: bool) -> bool:
+    database, wanted = transaction.database, set(map(str.lower, source.key))
     if transaction.position:
-        return set(map(str.lower, transaction.position["key"])) == wanted
+        return set(map(str.lower, transaction.position["key"])) == wanted - _newly_hidden(transaction, source)
     # Its load was dropped, and only the rows can tell.
     if not wanted <= {column.name.lower() for column in transaction.columns}:
         return False
     current = f"{quote(sk)} > 0" + f" AND {TO} = {END}" * is_versioned
     members = f"(SELECT * FROM {database.name(transaction.table)} WHERE {current})"
-    return not database.rows(f"{queries.repeated(members, key)} LIMIT 1")
+    return not database.rows(f"{queries.repeated(members, source.key)} LIMIT 1")
 
 
 def _start(transaction: Transaction, source: Input, sk: str, is_versioned: bool) -> None:
@@ -104,3 +106,16 @@ def _evolve(transaction: Transaction, source: Input) -> None:
         elif held[old.name] != types[column.name]:
             transaction.widen(old, column)
     transaction.columns = database.columns(table)
+
+
+def _erase(transaction: Transaction, source: Input) -> None:
+    """What the landing load has come to hide must not stay readable in versions that only the mart has kept."""
+    database, hidden = transaction.database, _newly_hidden(transaction, source)
+    if emptied := [f"{quote(column.name)} = NULL" for column in transaction.columns if column.name.lower() in hidden]:
+        database.execute(f"UPDATE {database.name(transaction.table)} SET {', '.join(emptied)}")
+
+
+def _newly_hidden(transaction: Transaction, source: Input) -> set[str]:
+    return {
+        name.lower() for name in Counter(source.erased) - Counter(transaction.position.get("erased", source.erased))
+    }

@@ -24,6 +24,8 @@ class Input:
     # The position of its storage, if it is a stored table with the same key. Read before any of its rows, so that
     # what is committed meanwhile is at worst taken twice, which changes nothing.
     stored: dict[str, Any]
+    # The columns that its storage has emptied in all versions, each as often as that was done.
+    erased: list[str]
 
     @property
     def batch(self) -> int | None:
@@ -33,7 +35,7 @@ class Input:
     def origin(self) -> list[object]:
         """Changes whenever batch numbers that were seen earlier lose their meaning."""
         shape = [(column.name, str(column.type), column.native, column.length) for column in self.columns]
-        return [str(self.table), shape, self.key, *map(self.stored.get, ("born", "types", "hashed", "history"))]
+        return [str(self.table), shape, self.key, self.erased, *map(self.stored.get, ("born", "types", "history"))]
 
     def named(self, names: Sequence[str]) -> list[Column]:
         return _named(self.table, self.columns, names)
@@ -71,7 +73,7 @@ def input_of(database: Database, layout: Layout, name: str) -> Input:
             raise DefinitionError(f'The column name "{own}" is longer than {database.longest_name} bytes.')
     names = [column.name for column in key]
     has_same_key = {each.lower() for each in stored.get("key") or ()} == {each.lower() for each in names}
-    return Input(table, columns, names, stored if has_same_key else {})
+    return Input(table, columns, names, stored if has_same_key else {}, stored.get("erased", []))
 
 
 def problems(database: Database, layout: Layout, name: str) -> list[str]:
