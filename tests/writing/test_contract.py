@@ -29,6 +29,7 @@ from loadbay.writing.target import Target
 from tests.support import query
 
 COLUMNS = [Column("id", pa.int64()), Column("v", TEXT)]
+LAKES = ("delta", "parquet")
 ID = uuid.UUID("0a1b2c3d-0000-4000-8000-00000000abcd")
 
 
@@ -37,7 +38,7 @@ def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.fixture(params=["duckdb", "postgresql", "sqlite", "delta"])
+@pytest.fixture(params=["duckdb", "postgresql", "sqlite", *LAKES])
 def target_url(request, tmp_path):
     if request.param == "postgresql":
         return request.getfixturevalue("postgres_url")
@@ -259,7 +260,7 @@ def test_every_type_arrives_exactly(copy, target_url, tmp_path, way):
         copy(table.append_column("extra", [["{}"] * 3]), mode="replace")
     found = dict(zip(EXACT, [*zip(*query(target_url, "SELECT * FROM t ORDER BY id"), strict=True)][1:], strict=False))
     is_sqlite = only(target_url, "sqlite")
-    if only(target_url, "delta"):  # It has no type for a time of day.
+    if only(target_url, *LAKES):  # They have no type for a time of day.
         found["clock"] = tuple(text and time.fromisoformat(text) for text in found["clock"])
     assert found == {name: (*((is_sqlite and texts) or values), None) for name, (_, values, texts) in EXACT.items()}
 
@@ -347,8 +348,8 @@ ROWS = st.lists(st.tuples(st.sampled_from([None, 1, 2, 3]), st.sampled_from([Non
 
 @pytest.mark.parametrize("key", [[], ["id"]])
 @pytest.mark.parametrize("is_query", [False, True])
-def test_a_compare_writes_only_the_differences(session, key, is_query):
-    @settings(max_examples=15)
+def test_a_compare_writes_only_the_differences(session, target_url, key, is_query):
+    @settings(max_examples=5 if only(target_url, *LAKES) else 15)
     @given(ROWS, ROWS)
     def check(old, new):
         if key:
@@ -384,7 +385,7 @@ def test_a_compare_sees_every_change_of_spelling(session, target_url, key):
             ("[NULL::text]", "['NULL']"),
         ],
         "postgresql": [("'{}'::json", "'{ }'::json"), ("1.0", "1.00"), ("NULL::int[]", "'{}'::int[]")],
-        "delta": [
+        "lake": [
             ("'{}'::json", "'{ }'::json"),
             ("interval '1 month'", "interval '30 days'"),
             ("[NULL]::text[]", "['NULL']"),
@@ -392,7 +393,7 @@ def test_a_compare_sees_every_change_of_spelling(session, target_url, key):
         "sqlite": [("1", "1.0"), ("1", "'1'")],
     }
     with session() as target:
-        for old, new in changes[target_url.partition(":")[0]]:
+        for old, new in changes["lake" if only(target_url, *LAKES) else target_url.partition(":")[0]]:
             written = []
             for value in (old, old, new):
                 with target.transaction(target.stream()) as transaction:

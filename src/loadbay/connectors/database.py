@@ -35,10 +35,6 @@ OWN_TABLES = {
 }
 
 
-class LostSwap(Exception):
-    """Another writer moved the stream. Start again from its new position."""
-
-
 @dataclass(frozen=True)
 class RawRows:
     """Rows in the form that a system sends them, for a table of the same system with the same types."""

@@ -16,6 +16,7 @@ from loadbay.control.log_reports import log_reports
 from loadbay.control.plans import Expansion, Plan
 from loadbay.control.spares import KEPT_SECONDS, Spares
 from loadbay.control.turns import limits_of, turn_on
+from loadbay.core.races import until_won
 from loadbay.core.sealing import unseal
 from loadbay.core.secrets import note
 from loadbay.core.steps import StepContext, StepResult, StepSpec
@@ -279,7 +280,7 @@ class _Run:
             self._catalog.steps.put_in_doubt(task.attempt)
         work, load = partial(loads.kind_of(spec.kind).run, spec), self._plan.loads[task.load.name]
         if not load.follows_log:
-            return perform(work, context)
+            return perform(partial(until_won, work) if spec.is_repeatable else work, context)
         with log_reports(spec.load, load, context, self._catalog):
             ending = perform(work, context)
         if ending.status == "OK" and spec.options.is_reload_due:

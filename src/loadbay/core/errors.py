@@ -25,6 +25,13 @@ class UnavailableError(LoadbayError):
     """The environment is down, locked or full. The same work can succeed later."""
 
 
+class LostSwap(UnavailableError):
+    """Another writer moved the stream, or changed a lake's table. Start again from what it left."""
+
+    def __str__(self) -> str:
+        return "Another writer committed to the table first. Try again."
+
+
 class FailedTestError(LoadbayError):
     """A load's test forbids a commit. No one file or row is to blame for certain."""
 

@@ -4,6 +4,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import pyarrow as pa
 
 from loadbay.connectors import STORES
 from loadbay.core.errors import DefinitionError
+from loadbay.core.races import until_won
 from loadbay.core.steps import StepContext, StepResult
 from loadbay.core.uris import parse_data_uri
 from loadbay.definitions.files import FilesLoad
@@ -26,7 +28,7 @@ def copy(source: object, target: str, *, context: StepContext, **settings: Any) 
 
         return copy_tables(tables, settings.get("mode"), context)
     with _as_load(source, target, settings) as load:
-        return copy_files(load, context, _label(source))
+        return until_won(partial(copy_files, load, label=_label(source)), context)
 
 
 def preview(source: object, target: str, *, context: StepContext, **settings: Any) -> dict[str, Any]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from loadbay.connectors.database import OWN_TABLES, Database
-from loadbay.connectors.database import LostSwap as LostSwap
 from loadbay.core.errors import DataError, DefinitionError
+from loadbay.core.errors import LostSwap as LostSwap
 from loadbay.core.names import TableName, parse_table_name
 
 SCHEMA = "_loadbay"

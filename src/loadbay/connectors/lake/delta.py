@@ -15,14 +15,15 @@ import pyarrow as pa
 from deltalake import DeltaTable, Schema
 from deltalake.exceptions import DeltaError, TableNotFoundError
 
-from loadbay.connectors.database import LostSwap
 from loadbay.connectors.lake.formats import Commit, DataFile, Format, Snapshot
 from loadbay.connectors.lake.places import Place
 from loadbay.core.environment import Connection
-from loadbay.core.errors import DefinitionError, UnavailableError
+from loadbay.core.errors import DefinitionError, LostSwap, UnavailableError
 
 _APPLICATION = "loadbay"
 _CHECKPOINT_EVERY = 20
+# Replaced files are kept for seven days, so older versions could not be read anyway.
+_SETTINGS = {"delta.logRetentionDuration": "interval 7 days"}
 _NO_ZONE = "timestampNtz"
 # A table may have the others, if it does not use them.
 _FEATURES = {_NO_ZONE, "appendOnly", "invariants"}
@@ -32,7 +33,7 @@ class Delta(Format):
     def current(self, folder: str, known: Snapshot) -> Snapshot:
         with self._sorting_errors(folder):
             table = known.handle
-            if table is not None and self._identity(folder) == known.identity:
+            if self._still_has(folder, known):
                 table.update_incremental()
                 if table.version() == known.version:
                     return known
@@ -47,7 +48,8 @@ class Delta(Format):
             added = pa.table(table.get_add_actions()).select(["path", "size_bytes", "num_records"])
             files = sorted((DataFile(unquote(p), *facts) for p, *facts in map(dict.values, added.to_pylist())), key=str)
             schema, marker = pa.schema(table.schema().to_arrow()), table.transaction_version(_APPLICATION)
-            return Snapshot(table.version(), schema, files, marker, refusal, table, self._identity(folder))
+            identity = self.place.written(_entry(folder, table.version()))
+            return Snapshot(table.version(), schema, files, marker, refusal, table, identity)
 
     def publish(self, folder: str, seen: Snapshot, commit: Commit) -> None:
         now, old, new = int(time.time() * 1000), set(seen.files), set(commit.files)
@@ -67,7 +69,8 @@ class Delta(Format):
                 statistics = json.dumps({"numRecords": file.rows})
                 actions.append({"add": facts | {"modificationTime": now, "stats": statistics}})
         entry = "".join(json.dumps(action) + "\n" for action in actions).encode()
-        if not self.place.create(f"{folder}/_delta_log/{seen.version + 1:020}.json", entry):
+        is_gone = seen.identity is not None and not self._still_has(folder, seen)
+        if is_gone or not self.place.create(_entry(folder, seen.version + 1), entry):
             raise LostSwap
 
     def remove(self, folder: str, seen: Snapshot) -> None:
@@ -79,15 +82,15 @@ class Delta(Format):
         if version and version % _CHECKPOINT_EVERY == 0:
             with self._sorting_errors(folder):
                 table = DeltaTable(self.place.uri(folder), storage_options=self.place.storage_options)
-                table.create_checkpoint()
-                table.cleanup_metadata()
                 # A real vacuum would add versions, and so make a writer lose that has no rival.
                 for path in table.vacuum(dry_run=True):
                     self.place.delete(f"{folder}/{path}")
+                table.create_checkpoint()
+                table.cleanup_metadata()
 
-    def _identity(self, folder: str) -> object:
-        """Tell a table from one that has been dropped and made anew."""
-        return min(self.place.files(f"{folder}/_delta_log").items(), default=None, key=lambda entry: entry[::-1])
+    def _still_has(self, folder: str, seen: Snapshot) -> bool:
+        """Whether it is the same table, and has not been dropped or made anew."""
+        return seen.identity is not None and self.place.written(_entry(folder, seen.version)) == seen.identity
 
     def _refusal(self, folder: str, table: DeltaTable) -> str | None:
         """Raise for a table whose files do not simply hold its rows, and name what a writer would have to obey."""
@@ -116,11 +119,15 @@ class Delta(Format):
             raise UnavailableError(f"The Delta table {self.place.uri(folder)} cannot be read: {error}") from error
 
 
+def _entry(folder: str, version: int) -> str:
+    return f"{folder}/_delta_log/{version:020}.json"
+
+
 def _definition(seen: Snapshot, schema: pa.Schema, now: int) -> list[dict[str, Any]]:
     """Return the actions that give the table these columns. All else that it says of itself is kept."""
     table, actions = seen.handle, []
     fields = json.loads(Schema.from_arrow(schema).to_json())["fields"]
-    metadata: dict[str, Any] = {"id": str(uuid.uuid4()), "configuration": {}, "createdTime": now}
+    metadata: dict[str, Any] = {"id": str(uuid.uuid4()), "configuration": _SETTINGS, "createdTime": now}
     if table is not None:
         old = json.loads(table.schema().to_json())["fields"]
         comments, own = {field["name"]: field["metadata"] for field in old}, table.metadata()

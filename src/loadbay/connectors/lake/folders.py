@@ -48,16 +48,18 @@ class Folder(Format):
     splits = False
 
     def current(self, folder: str, known: Snapshot) -> Snapshot:
-        version = self._version(folder)
+        # In this order, so that no name is of a later commit than the version.
+        names, version = self._visible(folder), self._version(folder)
         if version < 0:
-            return self._of_others(folder)
+            return Snapshot(
+                refusal=_refusal(names + [name for name in self.place.folders(folder) if name != "_loadbay"])
+            )
         entry = Entry(**json.loads(self.place.fetch(_entry_path(folder, version)).read_bytes()))
         if entry.suffix != self.suffix:
             raise DefinitionError(f"{self.place.uri(folder)} is a table of {entry.suffix} files, not of {self.suffix}.")
-        self._finish(folder, entry)
-        names = self._visible(folder)
-        if self._version(folder) != version:
-            return self.current(folder, known)
+        if entry != known.handle:
+            self._finish(folder, entry)
+            return self.current(folder, Snapshot(handle=entry))
         own = (DataFile(n, 0, entry.first_rows if n == entry.first else None) for n in names if _OWN.fullmatch(n))
         files = [file for file in own if file.rows != 0]
         others = [name for name in names if not _OWN.fullmatch(name)]
@@ -98,12 +100,6 @@ class Folder(Format):
 
     def drafted(self, folder: str, name: str) -> str:
         return f"{folder}/_loadbay/drafts/{name}.draft"
-
-    def _of_others(self, folder: str) -> Snapshot:
-        names = self._visible(folder)
-        if self._version(folder) >= 0:
-            return self.current(folder, Snapshot())
-        return Snapshot(refusal=_refusal(names + [name for name in self.place.folders(folder) if name != "_loadbay"]))
 
     def _expect(self, folder: str, seen: Snapshot) -> None:
         if self._version(folder) != seen.version:

@@ -163,7 +163,7 @@ class Lake(DuckDB):
     def _change(self, sql: str, parameters: Sequence[object]) -> int | None:
         """Carry out a statement that changes the lake. For any other, make ready what it reads and return None."""
         change = parse_change(sql)
-        if change is None and self._steer(bare_words(sql[:2000])):
+        if change is None and self._steer(bare_words(sql, 4)):
             return 0
         if change is None or (table := self._changed(change)) is None:
             self._show(sql, parameters)
@@ -184,6 +184,8 @@ class Lake(DuckDB):
             self.tables.begin()
         elif verb in _ENDS and self.tables.is_open:
             (self.tables.commit if _ENDS[verb] else self.tables.roll_back)()
+        elif verb == "USE" or (verb == "SET" and kind in ("SCHEMA", "SEARCH_PATH")):
+            raise DefinitionError("A lake's default schema is always main. Write schema.table.")
         elif verb in ("CREATE", "ALTER", "DROP", "COMMENT") and kind not in ("TEMP", "TEMPORARY"):
             if (verb, kind) != ("CREATE", "SCHEMA"):
                 raise DefinitionError(f"A lake holds only tables, so it does not take {verb} {kind}.")

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import islice
 
 _PART = r'"(?:[^"]|"")+"|\w+'
 _GAP = r"(?:\s|--[^\n]*+|/\*.*?\*/)"
@@ -44,6 +45,6 @@ def parse_change(sql: str) -> Change | None:
     return Change(" ".join(bare_words(head[1])), name, sql[head.end() :].rstrip().removesuffix(";") + "\n")
 
 
-def bare_words(sql: str) -> list[str]:
+def bare_words(sql: str, most: int | None = None) -> list[str]:
     """Return, in capitals, the words outside quotes and comments."""
-    return [token[0].upper() for token in _TOKEN.finditer(sql) if token[0].isidentifier()]
+    return list(islice((token[0].upper() for token in _TOKEN.finditer(sql) if token[0].isidentifier()), most))

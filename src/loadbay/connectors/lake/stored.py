@@ -9,15 +9,15 @@ import re
 import secrets
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from loadbay.connectors.database import LostSwap
 from loadbay.connectors.lake.formats import Commit, DataFile, Format, Snapshot
 from loadbay.connectors.lake.parts import write_parts
 from loadbay.core.crashpoints import crash_point
-from loadbay.core.errors import DefinitionError, UnavailableError
+from loadbay.core.errors import DefinitionError, LostSwap, UnavailableError
 from loadbay.core.names import TableName
 
 OWN = "_loadbay"
@@ -81,19 +81,19 @@ class StoredTable:
         try:
             self.format.publish(self.folder, seen, Commit(schema, files, marker, changes_rows))
         except LostSwap:
-            if self.format.current(self.folder, Snapshot()).marker != marker:
-                self._discard(marker)
-                raise
+            self._discard(marker)
+            raise
         crash_point("after_publish")
-        for name in (f"begun-{marker:016x}", *([self.state] if self.state else [])):
-            self.place.delete(self._path(name))
+        with suppress(OSError, UnavailableError):  # The commit stands, and the next writer removes these.
+            for name in (f"begun-{marker:016x}", *([self.state] if self.state else [])):
+                self.place.delete(self._path(name))
 
     def commit_without_table(self, state: pa.Table | None) -> None:
         """Keep positions and a ledger, or with None nothing, and remove the table if there is one."""
         self.abandon()
         seen, older = self.snapshot, self._own("loose")
         if state is None:
-            self.place.delete_folder(self.folder)
+            self.place.delete_folder(self.folder if seen.schema is not None else f"{self.folder}/{OWN}")
             return
         last = max(older, default=None) if seen.schema is not None else self.state
         name = f"loose-{int(last.partition('-')[2], 16) + 1 if last else 0:016x}"

@@ -4,13 +4,12 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
-from loadbay.connectors.database import LostSwap
 from loadbay.connectors.lake.engine import Engine
 from loadbay.connectors.lake.formats import Format
 from loadbay.connectors.lake.stored import OWN, StoredTable
 from loadbay.connectors.lake.working import WorkingTable
 from loadbay.core.crashpoints import crash_point
-from loadbay.core.errors import LoadbayError
+from loadbay.core.errors import LoadbayError, LostSwap
 from loadbay.core.names import TableName
 
 

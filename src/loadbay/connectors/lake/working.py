@@ -17,7 +17,7 @@ from loadbay.connectors.lake.types import held_type
 from loadbay.core.errors import DataError, DefinitionError
 from loadbay.core.names import TableName, quote
 
-# A row's number has its file's place, from 1, above these bits.
+# A row's number has its file's place, from 1, above these bits. DuckDB's own are far lower or far higher.
 _ROW_BITS = 40
 _HIDDEN = {"rowid", "file_index", "file_row_number"}
 _RULES = {"PRIMARY", "UNIQUE", "CHECK", "REFERENCES", "DEFAULT", "GENERATED", "COLLATE"}
@@ -78,6 +78,7 @@ class WorkingTable:
         if verb != "INSERT":
             self._take(self._updated(change, parameters) if verb == "UPDATE" and is_numbered else self.files)
             self.show()
+        # A view has no rowid.
         rest = change.rest if self.files else change.rest.replace(self._view, self._name)
         count = self._engine.execute(f"{change.verb} {self._name}{rest}", *parameters)
         self.is_changed |= count > 0
@@ -109,7 +110,7 @@ class WorkingTable:
         if query is None:
             _refuse_rules(change)
         made = engine.temporary("_loadbay_made")
-        count = engine.execute(f"CREATE TEMPORARY TABLE {quote(made.name)}{change.rest}", *parameters)
+        count = engine.execute(f"CREATE OR REPLACE TEMPORARY TABLE {quote(made.name)}{change.rest}", *parameters)
         self._drop()
         columns = zip(engine.declared(made), engine.columns(made), strict=True)
         self._make(", ".join(f"{quote(n)} {held_type(t)}{'' if c.nullable else ' NOT NULL'}" for (n, t), c in columns))
@@ -123,7 +124,7 @@ class WorkingTable:
         _refuse_rules(change)
         if words[:2] == ["RENAME", "TO"]:
             raise DefinitionError("A lake's table cannot be renamed. Copy it, and drop the old one.")
-        if words[:1] != ["ADD"] or not self._format.adds_columns:
+        if words[:1] != ["ADD"] or "NULL" in words or not self._format.adds_columns:
             self._take(self.files)
         self._engine.execute(f"ALTER TABLE {self._name}{change.rest}")
         for name, type in self._declared():
@@ -147,7 +148,7 @@ class WorkingTable:
         if "ROWID" in bare_words(change.rest):
             clauses = {word: text.replace(self._view, numbered) for word, text in clauses.items()}
         chosen = self._chosen(numbered, clauses[""], clauses.get("USING"), clauses.get("WHERE"))
-        count = engine.execute(f"CREATE TEMPORARY TABLE _loadbay_gone AS {chosen}", *parameters)
+        count = engine.execute(f"CREATE OR REPLACE TEMPORARY TABLE _loadbay_gone AS {chosen}", *parameters)
         if count:
             engine.execute(f"DELETE FROM {self._name} WHERE rowid IN (FROM {gone})")
             hits = dict(engine.rows(f"SELECT n >> {_ROW_BITS}, count(*) FROM {gone} GROUP BY 1"))
@@ -168,8 +169,9 @@ class WorkingTable:
         chosen = self._chosen(numbered, clauses[""], clauses.get("FROM"), clauses["WHERE"])
         # DuckDB wants every parameter used, and some may stand only in SET.
         unused = "".join(f" AND (${n + 1} IS NULL OR true)" for n in range(len(parameters)))
-        query = f"SELECT DISTINCT n >> {_ROW_BITS} FROM ({chosen}) WHERE n >> {_ROW_BITS} > 0{unused} ORDER BY 1"
-        return [self.files[place - 1] for (place,) in self._engine.rows(query, *parameters)]
+        query = f"SELECT DISTINCT n >> {_ROW_BITS} FROM ({chosen}) WHERE true{unused}"
+        places = {place for (place,) in self._engine.rows(query, *parameters)}
+        return [file for place, file in enumerate(self.files, 1) if place in places]
 
     def _chosen(self, numbered: str, alias: str, others: str | None, condition: str | None) -> str:
         alias = re.sub(r"(?i)^\s*as\b", "", alias).strip() or quote(self.own.name)

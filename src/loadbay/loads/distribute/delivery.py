@@ -57,7 +57,7 @@ class Delivery:
             self.outcome.written.update(ids)
         except CanceledError:
             raise
-        except (LoadbayError, LostSwap) as error:
+        except LoadbayError as error:
             if len(places) > 1:
                 if isinstance(error, UnavailableError):
                     self.database.rows("SELECT 1")  # With a session that is lost, smaller groups fare no better.
