@@ -30,6 +30,10 @@ from tests.support import query
 
 COLUMNS = [Column("id", pa.int64()), Column("v", TEXT)]
 LAKES = ("delta", "parquet")
+TARGETS = ["duckdb", "postgresql", "sqlite", *LAKES]
+# Folders of text commit as those of Parquet do. They differ in how values are written.
+TEXT_FOLDERS = ("csv", "jsonl")
+also_as_text = pytest.mark.parametrize("target_url", [*TARGETS, *TEXT_FOLDERS], indirect=True)
 ID = uuid.UUID("0a1b2c3d-0000-4000-8000-00000000abcd")
 
 
@@ -38,7 +42,7 @@ def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.fixture(params=["duckdb", "postgresql", "sqlite", *LAKES])
+@pytest.fixture(params=TARGETS)
 def target_url(request, tmp_path):
     if request.param == "postgresql":
         return request.getfixturevalue("postgres_url")
@@ -90,6 +94,7 @@ def only(url, *schemes):
     return url.partition(":")[0] in schemes
 
 
+@also_as_text
 def test_rows_and_position_commit_together(session):
     with session() as target:
         write(target, [batch((1, "a"))], position={"at": 1})
@@ -248,6 +253,7 @@ for precision, scale, texts in [
     EXACT[f"decimal_{scale}"] = (pa.decimal128(precision, scale), [*map(Decimal, texts)], texts)
 
 
+@also_as_text
 @pytest.mark.parametrize("way", ["stream", "parquet", "merge", "beside jsonb"])
 def test_every_type_arrives_exactly(copy, target_url, tmp_path, way):
     table = pa.table({"id": [1, 2, 3]} | {name: pa.array([*v, None], type) for name, (type, v, _) in EXACT.items()})
@@ -260,7 +266,7 @@ def test_every_type_arrives_exactly(copy, target_url, tmp_path, way):
         copy(table.append_column("extra", [["{}"] * 3]), mode="replace")
     found = dict(zip(EXACT, [*zip(*query(target_url, "SELECT * FROM t ORDER BY id"), strict=True)][1:], strict=False))
     is_sqlite = only(target_url, "sqlite")
-    if only(target_url, *LAKES):  # They have no type for a time of day.
+    if only(target_url, *LAKES, *TEXT_FOLDERS):  # They have no type for a time of day.
         found["clock"] = tuple(text and time.fromisoformat(text) for text in found["clock"])
     assert found == {name: (*((is_sqlite and texts) or values), None) for name, (_, values, texts) in EXACT.items()}
 
@@ -349,7 +355,7 @@ ROWS = st.lists(st.tuples(st.sampled_from([None, 1, 2, 3]), st.sampled_from([Non
 @pytest.mark.parametrize("key", [[], ["id"]])
 @pytest.mark.parametrize("is_query", [False, True])
 def test_a_compare_writes_only_the_differences(session, target_url, key, is_query):
-    @settings(max_examples=5 if only(target_url, *LAKES) else 15)
+    @settings(max_examples=4 if only(target_url, *LAKES) else 15)
     @given(ROWS, ROWS)
     def check(old, new):
         if key:

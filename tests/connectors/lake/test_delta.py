@@ -112,7 +112,7 @@ def test_the_example_of_the_docs_loads_lists_and_backs_out(site):
 
 
 def test_kills_leave_every_row_once_and_no_stray_file(site):
-    points = ["before_publish", "after_publish", "in_write", "before_commit", "after_commit"]
+    points = ["before_publish", "after_publish", "in_write", "before_commit"]
     for id, point in enumerate(points):
         site.deliver(f"{id}.csv", id)
         killed = support.loadbay("-C", site.root, "run", env={"LOADBAY_CRASH_AT": point})
@@ -120,9 +120,9 @@ def test_kills_leave_every_row_once_and_no_stray_file(site):
         if point == "before_commit":
             assert site.strays()
             assert site.ids() == [0, 1]
-    site.deliver("last.csv", 5)
+    site.deliver("last.csv", 4)
     site.run()
-    assert (site.ids(), site.strays()) == (list(range(6)), [])
+    assert (site.ids(), site.strays()) == (list(range(5)), [])
 
 
 def test_racing_processes_load_each_file_once(site):

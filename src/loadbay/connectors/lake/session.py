@@ -211,7 +211,7 @@ class Lake(DuckDB):
                 self.tables.get(table)
         elif re.search(r"\b(from|table|describe|summarize|show|pivot|using|copy)\b", text):
             wants_all = re.search(r"information_schema|duckdb_\w+\(|^\s*show\b", text)
-            for table in self.tables.all():
+            for table in self.tables.all(lambda schema: bool(wants_all) or _may_mean(text, schema)):
                 if wants_all or _may_name(text, table):
                     self.tables.get(table).show()
 
@@ -233,7 +233,11 @@ class Lake(DuckDB):
             raise UnavailableError(f"{self.connection.name}: {error}") from error
 
 
+def _may_mean(text: str, schema: str) -> bool:
+    return schema.lower() == "main" or schema.lower().replace('"', "") in text
+
+
 def _may_name(text: str, table: TableName) -> bool:
-    schema, name = (part.lower().replace('"', "") for part in (table.schema or "", table.name))
-    is_near = name in text and (schema == "main" or schema in text)
+    name = table.name.lower().replace('"', "")
+    is_near = name in text and _may_mean(text, table.schema or "")
     return is_near and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text) is not None

@@ -1,7 +1,7 @@
 """The tables that a lake session has met: when each is read anew, and how a transaction's changes are published."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
 from loadbay.connectors.lake.engine import Engine
@@ -34,10 +34,10 @@ class Tables:
     def is_open(self) -> bool:
         return self._locks is not None
 
-    def all(self) -> list[TableName]:
-        """Return every folder that may be a table, or hold positions."""
+    def all(self, is_wanted: Callable[[str], bool] = bool) -> list[TableName]:
+        """Return every folder that may be a table, or hold positions. Only the wanted schemas are listed."""
         folders = self._format.place.folders
-        schemas = [schema for schema in folders("") if schema[0] != "."]
+        schemas = [schema for schema in folders("") if schema[0] != "." and is_wanted(schema)]
         found = (TableName(schema, name) for schema in schemas for name in folders(schema))
         tables = {self._engine.identity(table): table for table in found if StoredTable.fits(table)}
         return list((tables | {key: working.stored.table for key, working in self._met.items()}).values())
