@@ -8,7 +8,7 @@ import pyarrow as pa
 from loadbay.connectors.lake.folders import Folder
 from loadbay.connectors.lake.formats import Writer, listed
 from loadbay.connectors.lake.places import Place
-from loadbay.connectors.lake.text import TextWriter, typed
+from loadbay.connectors.lake.text import LONGEST_LINE, TextWriter, typed
 from loadbay.core.environment import Connection
 
 
@@ -22,7 +22,8 @@ class CsvFolder(Folder):
 
     def scan(self, paths: Sequence[Path], declared: Sequence[tuple[str, str]]) -> str:
         layout = r"""header = true, delim = ',', quote = '"', escape = '"', new_line = '\n'"""
-        return f"read_csv({listed(paths)}, {typed(declared)}, {layout}, allow_quoted_nulls = false)"
+        sizes = f"max_line_size = {LONGEST_LINE}, buffer_size = {LONGEST_LINE}"
+        return f"read_csv({listed(paths)}, {typed(declared)}, {layout}, {sizes}, allow_quoted_nulls = false)"
 
 
 def open_format(place: Place, connection: Connection) -> Folder:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from loadbay.connectors.lake.folders import Folder
 from loadbay.connectors.lake.formats import Writer, listed
 from loadbay.connectors.lake.places import Place
-from loadbay.connectors.lake.text import TextWriter, typed
+from loadbay.connectors.lake.text import LONGEST_LINE, TextWriter, typed
 from loadbay.core.environment import Connection
 from loadbay.core.names import quote
 
@@ -21,7 +21,8 @@ class JsonFolder(Folder):
         return TextWriter(path, schema, lambda _: "FORMAT json", [_value(field) for field in schema])
 
     def scan(self, paths: Sequence[Path], declared: Sequence[tuple[str, str]]) -> str:
-        return f"read_json({listed(paths)}, {typed(declared)}, format = 'newline_delimited')"
+        layout = f"format = 'newline_delimited', maximum_object_size = {LONGEST_LINE}"
+        return f"read_json({listed(paths)}, {typed(declared)}, {layout})"
 
 
 def _value(field: pa.Field) -> str:

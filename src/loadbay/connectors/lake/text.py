@@ -12,6 +12,9 @@ from loadbay.connectors.lake.folders import private_engine
 from loadbay.connectors.source import quoted_text
 from loadbay.core.names import quote
 
+# The longest line that can be read back. DuckDB holds a few buffers of this size.
+LONGEST_LINE = 64 << 20
+
 
 class TextWriter:
     """`options` gives those of COPY, given whether the rows are the file's first."""

@@ -138,7 +138,8 @@ class S3Store(RemoteStore):
             raise DefinitionError("An s3:// URL holds only bucket and path. Keys and `endpoint` go in a connection.")
         session = self.session = botocore.session.get_session()
         session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_time)
-        keys = {f"aws_{key}": self.options.get(key) for key in ("access_key_id", "secret_access_key", "session_token")}
+        if key := self.options.get("access_key_id"):
+            session.set_credentials(key, self.options["secret_access_key"], self.options.get("session_token"))
         config = Config(
             connect_timeout=self.timeout,
             read_timeout=self.timeout,
@@ -147,7 +148,7 @@ class S3Store(RemoteStore):
         )
         try:
             return boto3.Session(botocore_session=session).client(
-                "s3", endpoint_url=self.endpoint, region_name=self.options.get("region"), config=config, **keys
+                "s3", endpoint_url=self.endpoint, region_name=self.options.get("region"), config=config
             )
         except ValueError as error:
             raise DefinitionError(f"The connection to {self.origin} is wrong: {error}.") from None
