@@ -79,6 +79,12 @@ def test_deletion_vectors_are_refused_once_they_are_used(tmp_path):
         copied("delta:///lake")
 
 
+def test_mapped_columns_are_refused():
+    write_deltalake("lake/t", pa.table({"id": [1]}), configuration={"delta.columnMapping.mode": "name"})
+    with pytest.raises(DefinitionError, match="uses column mapping"):
+        copied("delta:///lake")
+
+
 def test_files_outside_a_delta_table_are_not_read(tmp_path):
     write_deltalake("lake/t", pa.table({"id": [1]}))
     rewrite_log(tmp_path, lambda actions: actions["add"].update(path="../other/rows.parquet"))
