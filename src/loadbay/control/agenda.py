@@ -24,7 +24,8 @@ class LoadRun:
     name: str
     position: int
     sessions: Sessions = field(default_factory=Sessions)
-    connections: frozenset[str] = frozenset()
+    # In the order of their use, since a session that has only read a file would keep the next load from writing it.
+    connections: tuple[str, ...] = ()
     frontier: Frontier | None = None
     tasks: dict[str, "Task"] = field(default_factory=dict)
     running: int = 0

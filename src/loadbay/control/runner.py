@@ -251,7 +251,7 @@ class _Run:
             expansion = self._plan.expand(load.name, self._catalog.reloads.of(load.name))
             load.next_reload = expansion.next_reload
             context.check_canceled()
-            load.connections = frozenset(name for each in expansion.steps.values() for name in each.connections)
+            load.connections = tuple(dict.fromkeys(c for each in expansion.steps.values() for c in each.connections))
             if not expansion.steps and self._plan.selects(load.name):
                 return Ending(
                     "OK", StepResult(message="Nothing to do.", is_idle=self._plan.options.is_continuous), finished=True

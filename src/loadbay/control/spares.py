@@ -13,14 +13,14 @@ KEPT_SECONDS = 0.1
 
 class Spares:
     def __init__(self) -> None:
-        self._kept: deque[tuple[float, frozenset[str], Sessions]] = deque()
+        self._kept: deque[tuple[float, tuple[str, ...], Sessions]] = deque()
         # Held while closing, so that no command starts before the file that it may want is free.
         self._closing = threading.Lock()
 
-    def leave(self, connections: frozenset[str], sessions: Sessions) -> None:
+    def leave(self, connections: tuple[str, ...], sessions: Sessions) -> None:
         self._kept.append((time.monotonic(), connections, sessions))
 
-    def hand_over(self, connections: frozenset[str], heir: Sessions) -> None:
+    def hand_over(self, connections: tuple[str, ...], heir: Sessions) -> None:
         with self._closing:
             while self._kept:
                 _, used, sessions = self._kept.popleft()

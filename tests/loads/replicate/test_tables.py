@@ -381,3 +381,14 @@ def test_the_manuals_example_runs(copy, monkeypatch):
     assert copy.project.run().status == "OK"
     rows = query(f"duckdb:///{copy.root}/warehouse.duckdb", "FROM landing.people")
     assert rows == [(2, "Bob", None, 815)]
+
+
+def test_a_file_that_one_load_has_read_can_be_written_by_the_next(tmp_path):
+    first, second = f"duckdb:///{tmp_path}/a.duckdb", f"sqlite:///{tmp_path}/b.db"
+    query(first, "CREATE TABLE t AS SELECT 1 AS n")
+    there = {"kind": "replicate", "from": "t@a", "to": "t@b"}
+    back = {"kind": "replicate", "from": "t@b", "to": "again@a"}
+    project = {"connections": {"a": {"url": first, "lock_wait": "2s"}, "b": second}, "loads": {"x": there, "y": back}}
+    (tmp_path / "loadbay.yaml").write_text(json.dumps(project))
+    assert [step.error for step in Project(tmp_path).run().steps] == [None, None]
+    assert query(first, "SELECT n FROM again") == [(1,)]
