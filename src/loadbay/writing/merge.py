@@ -214,11 +214,11 @@ def staged_query(database: Database, columns: Sequence[str], key: Sequence[str],
     database.execute(f"DROP TABLE {name}")
 
 
-def refuse_repeats(database: Database, table: TableName, key: Sequence[str]) -> None:
+def refuse_repeats(database: Database, table: TableName, key: Sequence[str], origin: str = "The query") -> None:
     count, rows = sample(database, Query(repeated(database.name(table), key)))
     if count:
         keys = f"{count:,} key{'s' * (count != 1)}"
-        raise DataError(f"The query gives {keys} more than once. Mend it, or add a column to `key`:\n{rows}")
+        raise DataError(f"{origin} gives {keys} more than once. Mend it, or add a column to `key`:\n{rows}")
 
 
 def _any(conditions: Sequence[str]) -> str:

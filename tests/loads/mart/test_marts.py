@@ -54,7 +54,7 @@ def test_another_type_needs_full_and_a_dropped_mart_takes_up_its_tables(star):
 @pytest.mark.parametrize(
     ("change", "step", "said"),
     [
-        ("insert into shops values ('no', 1, 'Alta')", "shop", "1 key more than once"),
+        ("insert into shops values ('no', 1, 'Alta')", "shop", "shops gives 1 key more than once"),
         ("insert into shops values ('no', null, 'Alta')", "shop", 'key "nr" is NULL'),
         ("insert into sales (id) values (1)", "sale", "1 key more than once"),
         ("create schema star; create table star.sale as select 1 as id", "sale", "no mart made it"),

@@ -41,3 +41,15 @@ def test_a_column_that_comes_to_be_hidden_is_emptied_in_old_versions(stored):
     stored.ok(None)
     assert stored.sql("select count(*), count(mail) from star.person") == [(6, 0)]
     assert "@" not in repr(stored.sql("select * from star.seen"))
+
+
+def test_a_first_build_numbers_every_stored_version_without_a_merge(stored, monkeypatch):
+    stored.loads["store"]["history"] = True
+    stored.define(**stored.loads["star"])
+    stored.sql("update people set mail = 'new' where id = 1; delete from people where id = 2")
+    stored.ok(None)
+    Project(stored.root).drop("star", data=True)
+    monkeypatch.delattr("loadbay.loads.mart.members.staged_query")
+    stored.ok()
+    versions = stored.sql("select person_sk, id, hdr__version, hdr__deleted from star.person where id > 0 order by 1")
+    assert versions == [(1, 1, 1, False), (2, 1, 2, False), (3, 2, 1, False), (4, 2, 2, True), (5, 3, 1, False)]

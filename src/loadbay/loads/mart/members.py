@@ -33,21 +33,35 @@ class Members:
 
     def apply(self, since: int | None, batch: int) -> StepResult:
         """Take the input's batches after `since`, or with None compare all of it."""
-        database, sk, key = self._database, quote(self._sk), self._source.key
         self._gather(since)
         names = [*self._values, DELETED, *((FROM, TO, VERSION) if self._is_versioned else ())]
-        last = database.rows(f"SELECT max({sk}) FROM {self._dimension}")[0][0]
-        order = listed("m", [*key, FROM])
+        last = self._database.rows(f"SELECT max({quote(self._sk)}) FROM {self._dimension}")[0][0]
+        result = self._merge(names, last, batch) if last else self._fill(names, batch)
+        self._database.execute(f"DROP TABLE {self._staged}")
+        return result
+
+    def _fill(self, names: Sequence[str], batch: int) -> StepResult:
+        """With no member to match, one sort gives the versions and their numbers."""
+        rows = f"SELECT CAST(NULL AS BIGINT) AS {quote(self._sk)}, m.* FROM {self._staged} AS m"
+        rows = self._periods(rows) if self._is_versioned else rows
+        number = f"row_number() OVER (ORDER BY {listed('m', [*self._source.key, FROM])})"
+        inserted = self._database.execute(
+            f"INSERT INTO {self._dimension} ({', '.join(map(quote, [self._sk, *names, BATCH]))}) "
+            f"SELECT {number}, {listed('m', names)}, {batch} FROM ({rows}) AS m"
+        )
+        return StepResult(rows_inserted=inserted)
+
+    def _merge(self, names: Sequence[str], last: int, batch: int) -> StepResult:
+        sk, order = quote(self._sk), listed("m", [*self._source.key, FROM])
+        rows = self._periods(self._versions()) if self._is_versioned else self._states()
         number = f"coalesce(m.{sk}, {last} + row_number() OVER (PARTITION BY m.{sk} IS NULL ORDER BY {order}))"
         held = f"SELECT 1 FROM {self._dimension} AS d WHERE d.{sk} = m.{sk} AND {self._same(names)}"
         changed = Query(
             f"SELECT {number} AS {sk}, {listed('m', names)}, {batch} AS {BATCH} "
-            f"FROM ({self._versions() if self._is_versioned else self._states()}) AS m WHERE NOT EXISTS ({held})"
+            f"FROM ({rows}) AS m WHERE NOT EXISTS ({held})"
         )
-        with staged_query(database, [self._sk, *names, BATCH], [self._sk], changed) as stage:
-            result = stage.merge_into(self._table)
-        database.execute(f"DROP TABLE {self._staged}")
-        return result
+        with staged_query(self._database, [self._sk, *names, BATCH], [self._sk], changed) as stage:
+            return stage.merge_into(self._table)
 
     def _gather(self, since: int | None) -> None:
         database, source = self._database, self._source
@@ -73,7 +87,7 @@ class Members:
             ):
                 raise DataError(f'{source.table} has a row whose key "{name}" is NULL. No fact could point at it.')
         if source.batch is None:
-            refuse_repeats(database, self._stage, source.key)
+            refuse_repeats(database, self._stage, source.key, str(source.table))
         if since is None:
             database.execute(
                 f"INSERT INTO {self._staged} SELECT {listed('d', self._values)}, {now}, true "
@@ -86,7 +100,7 @@ class Members:
         return f"SELECT d.{quote(self._sk)}, m.* FROM {joined}"
 
     def _versions(self) -> str:
-        """Return every version of the members that were shown, old and new, with their periods."""
+        """Return the new states of the members that were shown, and the versions that they have."""
         sk, state = quote(self._sk), [*self._values, DELETED]
         member = f"PARTITION BY {listed('m', self._source.key)}"
         # A member's latest state must become its current version, even if a clock or a new input dates it earlier.
@@ -94,20 +108,25 @@ class Members:
         start = f"CASE WHEN {is_early} THEN d.{FROM} + INTERVAL '1 microsecond' ELSE m.{FROM} END"
         is_news = f"d.{sk} IS NULL OR NOT ({self._same(state)})" if self._source.batch is None else "true"
         at_once = f"{self._matched} AND d.{FROM} = m.{FROM}"
-        differs = " OR ".join(f"{each} IS DISTINCT FROM lag({each}) OVER w" for each in self._image("m", state))
-        window = f"WINDOW w AS ({member} ORDER BY m.{FROM})"
         return f"""
             WITH shown AS (
                 SELECT {listed("m", state)}, {start} AS {FROM} FROM {self._staged} AS m
                 LEFT JOIN {self._dimension} AS d ON {self._matched} AND {self._is_current} WHERE {is_news}
             ), held AS (
                 SELECT * FROM {self._dimension} AS d WHERE EXISTS (SELECT 1 FROM shown AS m WHERE {self._matched})
-            ), known AS (
-                SELECT d.{sk}, m.* FROM shown AS m LEFT JOIN held AS d ON {at_once}
-                UNION ALL
-                SELECT d.{sk}, {listed("d", state)}, d.{FROM} FROM held AS d
-                WHERE NOT EXISTS (SELECT 1 FROM shown AS m WHERE {at_once})
-            ), judged AS (
+            )
+            SELECT d.{sk}, m.* FROM shown AS m LEFT JOIN held AS d ON {at_once}
+            UNION ALL
+            SELECT d.{sk}, {listed("d", state)}, d.{FROM} FROM held AS d
+            WHERE NOT EXISTS (SELECT 1 FROM shown AS m WHERE {at_once})"""
+
+    def _periods(self, known: str) -> str:
+        """Return those of these states that are versions, with their periods."""
+        sk, state = quote(self._sk), [*self._values, DELETED]
+        differs = " OR ".join(f"{each} IS DISTINCT FROM lag({each}) OVER w" for each in self._image("m", state))
+        window = f"WINDOW w AS (PARTITION BY {listed('m', self._source.key)} ORDER BY m.{FROM})"
+        return f"""
+            WITH known AS ({known}), judged AS (
                 SELECT m.*, m.{sk} IS NOT NULL OR {differs} AS hdr__is_version FROM known AS m {window}
             )
             SELECT m.*, lead(m.{FROM}, 1, {END}) OVER w AS {TO}, CAST(row_number() OVER w AS INTEGER) AS {VERSION}
