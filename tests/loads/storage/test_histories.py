@@ -75,3 +75,17 @@ def test_the_history_gives_the_sources_state_at_every_instant_that_was_observed(
     assert store.rows("id, v FROM store.t ORDER BY id") == observed[-1][1]
     assert store.rows("* FROM store.t_history WHERE hdr__to_timestamp <= hdr__from_timestamp") == []
     assert store.rows("* FROM landing.t__ct") == []
+
+
+def test_a_row_that_only_the_sources_new_key_tells_apart_replaces_no_other(store):
+    store.run()
+    store.change("UPDATE t SET v = 'c' WHERE id = 1")
+    observed = [(datetime.now(UTC), store.change(SOURCE))]
+    store.run("erp")
+    store.change("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id, v)")
+    store.change("INSERT INTO t VALUES (2, 'twin')")
+    moment = datetime.now(UTC)
+    store.run()
+    assert_true_at(store, "t_history", observed)
+    assert (2, "b") in store.rows(state_at("t_history", moment))
+    assert store.rows("id, v FROM store.t ORDER BY 1, 2") == [(1, "c"), (2, "b"), (2, "twin")]

@@ -122,6 +122,20 @@ class Landing:
                 (SELECT {kept} FROM {current} WHERE NOT {DELETED} UNION ALL SELECT {kept} FROM told) AS k
             WHERE m.{_NUMBER} {condition} AND m.{_LETTER} = 'T'"""
 
+    def last_under_key(self, versions: Versions, after: int, last: int) -> int:
+        """Return how far the changes fit a key that the source has given up: until it inserts a key that it has."""
+        events = self.events(versions, f"BETWEEN {after + 1} AND {last}", truncates=True)
+        [(clash,)] = self.database.rows(f"""
+            WITH states AS (
+                SELECT {KEY_HASH}, {DELETED}, {ORDER} FROM ({events}) AS e
+                UNION ALL SELECT {KEY_HASH}, {DELETED}, 0 FROM {self.database.name(versions.current)}
+            ), steps AS (
+                SELECT {ORDER}, lag({DELETED}) OVER (PARTITION BY {KEY_HASH} ORDER BY {ORDER}) AS was_gone FROM states
+            )
+            SELECT min(s.{ORDER}) FROM steps AS s JOIN {self._changes} AS c ON c.{_NUMBER} = s.{ORDER}
+            WHERE c.{_LETTER} = 'I' AND NOT s.was_gone""")
+        return last if clash is None else int(clash) - 1
+
     def prune(self, consumed: int) -> None:
         """Delete the changes that every reader has: those of this project, and any other that has a position."""
         assert self.changes

@@ -103,7 +103,8 @@ def _write(transaction: Transaction, work: Work) -> None:
     is_rekeyed = old_key != landing.key or bool(set(hidden) & set(old_key or hidden))
     if is_rekeyed or (is_taken_over and _has_other_key(versions)):
         if before.get("follows") and landing.changes and not hidden:
-            follow(replace(versions, key=old_key), after, pending.first_reload or pending.last)
+            old = replace(versions, key=old_key)
+            follow(old, after, landing.last_under_key(old, after, pending.first_reload or pending.last))
         result.add(versions.start_over(moment := now, batch))
         born = uuid4().hex
         after = pending.last if landing.has_copy else pending.first_reload or after
