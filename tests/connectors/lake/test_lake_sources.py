@@ -10,7 +10,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from deltalake import DeltaTable, write_deltalake
+from deltalake import DeltaTable, QueryBuilder, write_deltalake
 
 import loadbay
 from loadbay.core.errors import DefinitionError
@@ -44,6 +44,17 @@ def test_a_partitioned_delta_table_is_read_as_its_last_version(tmp_path):
         *((*row, None) for row in list(zip(*rows.values(), strict=True))[:3]),
         (5, "x", date(2021, 1, 1), None, 86400),
     ]
+
+
+def test_a_mistyped_folder_points_at_the_url():
+    with pytest.raises(DefinitionError, match="no tables at all: check its URL"):
+        copied("delta:///lkae")
+
+
+def test_a_filtered_read_finds_nan():
+    loadbay.copy(pa.table({"id": [1, 2, 3], "f": [float("nan"), -1.0, -2.0]}), "t@delta:///lake")
+    reader = QueryBuilder().register("t", DeltaTable("lake/main/t"))
+    assert pa.table(reader.execute("SELECT id FROM t WHERE f > 0").read_all()).to_pylist() == [{"id": 1}]
 
 
 def test_a_lake_is_replicated_by_cursor_and_verified(tmp_path):

@@ -90,8 +90,10 @@ class Format(ABC):
         return f"{folder}/{name}"
 
     def writer(self, path: Path, schema: pa.Schema) -> Writer:
+        # Parquet's minimum and maximum leave out NaN, so a reader that skips by them would miss those rows.
+        bounded = [field.name for field in schema if not pa.types.is_floating(field.type)]
         writer: Writer = pq.ParquetWriter(
-            path, schema, store_decimal_as_integer=True, dictionary_pagesize_limit=1 << 16
+            path, schema, write_statistics=bounded, store_decimal_as_integer=True, dictionary_pagesize_limit=1 << 16
         )
         return writer
 

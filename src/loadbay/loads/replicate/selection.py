@@ -26,8 +26,10 @@ def selected(load: ReplicateLoad, environment: Environment, source: Source) -> l
     (origin, pattern), (destination, to) = side(load.source, environment), side(load.to, environment)
     within = TableName(pattern.schema or source.default_schema, pattern.name)
     excluded = [parse_table_name(text) for text in load.exclude]
+    seen: list[TableName] = []
 
     def is_wanted(table: TableName) -> bool:
+        seen.append(table)
         # In SQLite the schema is part of the name.
         is_own = (table.schema or "").lower() == SCHEMA or f".{SCHEMA}" in f".{table.name.lower()}"
         table = TableName(table.schema or source.default_schema, table.name)
@@ -38,7 +40,8 @@ def selected(load: ReplicateLoad, environment: Environment, source: Source) -> l
         tables = [table for table in tables if table.name.name == pattern.name] or tables
     if not tables:
         left = " that `exclude` leaves" if excluded else ""
-        raise DefinitionError(f'{source.connection.name} has no table{left} that matches "{within}".')
+        advice = "" if seen else " It shows no tables at all: check its URL, and that they may be read."
+        raise DefinitionError(f'{source.connection.name} has no table{left} that matches "{within}".{advice}')
     gone: list[SourceTable] = []
     copied: set[TableName] = set()
     if idle_entry(load, tables):
