@@ -40,6 +40,8 @@ class Changes:
     has_old: Flags
     # By column, the updates that left its value alone and did not send it. `new` has NULL there.
     unsent: dict[str, Flags] = field(default_factory=dict)
+    # The columns that the table did not have yet. They are NULL.
+    absent: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.operations)
@@ -53,7 +55,7 @@ class Changes:
     def _part(self, kept: Flags | slice, new: pa.RecordBatch, old: pa.RecordBatch) -> "Changes":
         numbers = (self.order[kept], self.transactions[kept], self.times[kept], self.positions[kept])
         unsent = {name: flags[kept] for name, flags in self.unsent.items()}
-        return Changes(self.table, self.operations[kept], *numbers, new, old, self.has_old[kept], unsent)
+        return Changes(self.table, self.operations[kept], *numbers, new, old, self.has_old[kept], unsent, self.absent)
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,8 @@ class TableEvent:
     time: int
     position: int
     column: str | None = None
+    # What can be told of the changes that this event, and those just before it, leave out. No copy may take them.
+    salvaged: Changes | None = None
 
 
 @dataclass(frozen=True)

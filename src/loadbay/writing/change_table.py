@@ -44,6 +44,7 @@ def change_rows(changes: Changes, first: int, in_old: Sequence[str]) -> tuple[pa
     at, is_new = moments // 2, moments % 2 == 1
     values = pa.concat_batches([changes.old, changes.new]).take(at + is_new * len(changes))
     sent = [np.where(is_new, ~changes.unsent[n][at] if n in changes.unsent else True, n in in_old) for n in names]
+    sent = [flags & (name not in changes.absent) for name, flags in zip(names, sent, strict=True)]
     letters = np.where(~is_new & (operations[at] == UPDATE), ord("B"), operations[at])
     facts = (changes.positions[at], changes.transactions[at], changes.times[at])
     return _headers(first + 2 * changes.order[at] + is_new, letters, _masks(sent), *facts), values

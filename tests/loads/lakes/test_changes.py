@@ -61,6 +61,24 @@ def test_change_files_have_each_change_once_despite_a_kill_and_a_new_column(parq
     assert told(parquet, "raw.b", "id") == [("R", None), ("I", 1), ("I", 2)]
 
 
+def test_change_files_have_the_changes_that_were_unread_when_columns_changed(parquet, logged):
+    parquet.source = logged
+    parquet.change("CREATE TABLE a (id int PRIMARY KEY, v int)")
+    parquet.replicate(method="cdc", changes=["store"])
+    parquet.sync()
+    parquet.change("INSERT INTO a VALUES (1, 1), (2, 2)")
+    parquet.change("UPDATE a SET v = 3 WHERE id = 1; DELETE FROM a WHERE id = 2")
+    parquet.change("ALTER TABLE a ADD w int, ALTER v TYPE bigint; INSERT INTO a VALUES (4, 5000000000, 4)")
+    parquet.sync()
+    assert [each for each in told(parquet, "raw.a", "id", "v", "w", "header__change_mask") if each[0] != "R"] == [
+        ("I", 1, 1, None, b"\x03"),
+        ("I", 2, 2, None, b"\x03"),
+        ("U", 1, 3, None, b"\x03"),
+        ("D", 2, None, None, b"\x01"),
+        ("I", 4, 5_000_000_000, 4, b"\x07"),
+    ]
+
+
 @pytest.fixture
 def service():
     with OData("4.0") as service:

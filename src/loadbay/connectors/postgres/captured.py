@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from pyarrow import types
@@ -13,7 +13,7 @@ from loadbay.connectors.postgres.publication import MEMBERS, oids_of
 from loadbay.connectors.postgres.session import Postgres
 from loadbay.connectors.postgres.types import column_of
 from loadbay.connectors.source import SourceTable, as_text
-from loadbay.core.types import Column, is_moment
+from loadbay.core.types import TEXT, Column, is_moment
 
 _BASE_TYPE = """
     WITH RECURSIVE typed (type, modifier) AS (
@@ -53,6 +53,26 @@ class Captured:
             and all(name in sent and sent[name].is_identity for name in self.table.key)
             and all(self._has_type(sent[name], column) for name, column in wanted.items())
         )
+
+    def narrowed(self, attributes: Sequence[Attribute]) -> "Captured | None":
+        """Return the table in the columns of an earlier shape, if some were only added, only dropped, or widened."""
+        sent = {each.name: each for each in attributes}
+        shared = tuple(column for column in self.table.columns if column.name in sent)
+        is_readable = (
+            not self.generated
+            and len(shared) in (len(sent), len(self.table.columns))
+            and all(name in sent and sent[name].is_identity for name in self.table.key)
+            and all(self._has_type(sent[each.name], each) or self._widens(sent[each.name], each) for each in shared)
+        )
+        return replace(self, table=replace(self.table, columns=shared)) if is_readable else None
+
+    def _widens(self, attribute: Attribute, column: Column) -> bool:
+        if (names := self.type_names(attribute.type, attribute.modifier)) is None:
+            return False
+        old, new = column_of(column.name, names[0], column.nullable, column.has_default).type, column.type
+        if types.is_integer(old) and types.is_integer(new):
+            return bool(old.bit_width <= new.bit_width)
+        return bool(old == new == TEXT)
 
     def _has_type(self, attribute: Attribute, column: Column) -> bool:
         if (names := self.type_names(attribute.type, attribute.modifier)) is None:

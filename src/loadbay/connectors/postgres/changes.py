@@ -86,7 +86,9 @@ class _Stretch:
 
     def changes(self, captured: Captured, shape: Sequence[Attribute], places: Positions) -> Iterator[Item]:
         if not captured.fits(shape):
-            yield from self.events(captured, "reshape", places)
+            *earlier, last = self.events(captured, "reshape", places)
+            yield from earlier
+            yield replace(last, salvaged=self._salvaged(captured, shape, places))
             return
         try:
             yield self._decoded(captured, shape, places)
@@ -98,6 +100,20 @@ class _Stretch:
             else:
                 for half in np.split(places, [np.searchsorted(owners, (owners[0] + owners[-1]) // 2, "right")]):
                     yield from self.changes(captured, shape, half)
+
+    def _salvaged(self, captured: Captured, shape: Sequence[Attribute], places: Positions) -> Changes | None:
+        try:
+            changes = self._decoded(narrowed, shape, places) if (narrowed := captured.narrowed(shape)) else None
+        except NeedsText:
+            return None
+        if changes is None:
+            return None
+        given = changes.new.schema.names
+        columns = {
+            column.name: changes.new[column.name] if column.name in given else pa.nulls(len(changes), column.type)
+            for column in captured.table.columns
+        }
+        return replace(changes, new=pa.record_batch(columns), absent=tuple(n for n in columns if n not in given))
 
     def _decoded(self, captured: Captured, shape: Sequence[Attribute], places: Positions) -> Changes:
         table, operations = captured.table, self.messages.kinds[places]

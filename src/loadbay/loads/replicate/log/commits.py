@@ -37,7 +37,7 @@ def news(capture: Capture, followers: Followers, piece: Piece) -> News:
     found = []
     for item in piece.items:
         with _blamed(follower := followers[item.table]):
-            if (left := follower.news(item, capture.stores)) is not None:
+            if (left := follower.news(item, stores=capture.stores, applies=capture.applies)) is not None:
                 found.append((follower, left))
     return found
 

@@ -42,7 +42,7 @@ class Follower:
         self.log, self.rows, self.mark, self.place = log, rows, mark, place
         self.copy, self.position = rows.copy, place.position or 0
 
-    def news(self, item: Changes | TableEvent, stores: bool) -> Changes | TableEvent | None:
+    def news(self, item: Changes | TableEvent, *, stores: bool, applies: bool) -> Changes | TableEvent | None:
         """Return what is left to do of it. Raises `Outdated`."""
         if isinstance(item, Changes):
             is_new = item.positions > self.position
@@ -52,6 +52,9 @@ class Follower:
             return None
         if item.kind != "truncate" and not self.copied(item)[0]:
             raise Outdated(item.column)
+        # No copy makes up for these. A condition may read a column that they lack.
+        if item.salvaged is not None and not applies and not self.copy.where:
+            return self.news(item.salvaged, stores=stores, applies=applies)
         return item if item.kind == "truncate" else None
 
     def copied(self, item: Changes | TableEvent) -> Flags:
