@@ -74,7 +74,9 @@ class TableEvent:
     time: int
     position: int
     column: str | None = None
-    # What can be told of the changes that this event, and those just before it, leave out. No copy may take them.
+    # Whether it stands for changes to rows, rather than for a statement.
+    hides_rows: bool = False
+    # What can be told of those. The last of a run of events has them all, and no copy may take them.
     salvaged: Changes | None = None
 
 

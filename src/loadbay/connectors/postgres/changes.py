@@ -86,9 +86,12 @@ class _Stretch:
 
     def changes(self, captured: Captured, shape: Sequence[Attribute], places: Positions) -> Iterator[Item]:
         if not captured.fits(shape):
-            *earlier, last = self.events(captured, "reshape", places)
-            yield from earlier
-            yield replace(last, salvaged=self._salvaged(captured, shape, places))
+            *earlier, last = (replace(each, hides_rows=True) for each in self.events(captured, "reshape", places))
+            salvaged = self._salvaged(captured, shape, places)
+            yield from (
+                replace(each, salvaged=None if salvaged is None else salvaged.between(0, 0)) for each in earlier
+            )
+            yield replace(last, salvaged=salvaged)
             return
         try:
             yield self._decoded(captured, shape, places)

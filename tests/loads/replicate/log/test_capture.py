@@ -384,3 +384,33 @@ def test_many_inserts_arrive_once_even_if_the_copy_has_one_already(capture, is_p
     capture.change("UPDATE items SET v = 0 WHERE id < 5")
     capture.sync()
     assert capture.rows("items") == [(n, n * (n >= 5)) for n in range(1, 1501)]
+
+
+@postgres_only
+def test_changes_that_were_unread_when_a_column_was_added_are_stored_beside_the_new_copy(capture):
+    capture.change(ITEMS)
+    capture.define(changes=["apply", "store"])
+    capture.sync()
+    capture.change("INSERT INTO items VALUES (3, 30)")
+    capture.change("DELETE FROM items WHERE id = 1")
+    capture.change(ADDING)
+    capture.sync()
+    assert [row for row in stored(capture, columns="id") if row[0] != "R"] == [("I", 3), ("D", 1), ("I", 4)]
+    capture.assert_equal()
+
+
+@pytest.mark.parametrize("capture", ["postgresql-postgresql", "mysql-postgresql"], indirect=True)
+def test_a_change_table_without_a_copy_takes_no_gap_unasked(capture):
+    capture.change(ITEMS)
+    capture.define(changes=["store"])
+    capture.sync()
+    capture.change("ALTER TABLE items ADD COLUMN w int")
+    capture.sync()
+    capture.change("INSERT INTO items VALUES (3, 30, 3)")
+    capture.change("ALTER TABLE items RENAME COLUMN w TO x")
+    assert "cannot be stored" in capture.errors()
+    assert "--full --select erp.items" in capture.errors()
+    capture.sync(full=True)
+    capture.change("INSERT INTO items VALUES (4, 40, 4)")
+    capture.sync()
+    assert stored(capture, columns="id, x")[-2:] == [("R", None, None), ("I", 4, 4)]

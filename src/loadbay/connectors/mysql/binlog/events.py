@@ -130,7 +130,7 @@ class Events:
             raise self._refusal("an event whose checksum is wrong")
         self._touched.add(layout)
         if not (count := len(layout.fields)):
-            self._note(layout, "reshape")
+            self._note(layout, "reshape", hides_rows=True)
             return
         operation, width, everything = _ROWS[type], (count + 7) // 8, (1 << count) - 1
         at = 8 + (body[8] | body[9] << 8 if type >= 30 else 0) + (1 if count < 251 else 3)
@@ -197,8 +197,8 @@ class Events:
         for layout in self._touched:
             self._note(layout, "reshape")
 
-    def _note(self, layout: Layout, kind: Kind) -> None:
-        self.entries.append(Entry(layout, self._start or self._at, self._time, kind=kind))
+    def _note(self, layout: Layout, kind: Kind, hides_rows: bool = False) -> None:
+        self.entries.append(Entry(layout, self._start or self._at, self._time, kind=kind, hides_rows=hides_rows))
 
     def _refusal(self, what: str) -> LogLost:
         return LogLost(f"At {described(self._at)}, the binlog has {what}.")

@@ -39,6 +39,7 @@ class Entry(NamedTuple):
     operation: int = 0
     body: bytes = b""
     kind: Kind | None = None
+    hides_rows: bool = False
 
 
 def layout_of(table: SourceTable, fields: Sequence[Field] | None) -> Layout:
@@ -73,8 +74,8 @@ def items_of(entries: Sequence[Entry], texts: Texts) -> list[Changes | TableEven
 def _events(entries: Sequence[Entry], orders: Numbers, column: str | None = None) -> Iterator[TableEvent]:
     """One for each transaction."""
     for entry, order in {each.position: (each, order) for each, order in zip(entries, orders, strict=True)}.values():
-        kind = entry.kind or "needs_text"
-        yield TableEvent(entry.layout.table.name, kind, int(order), entry.position, entry.time, entry.position, column)
+        kind, place = entry.kind or "needs_text", (int(order), entry.position, entry.time, entry.position)
+        yield TableEvent(entry.layout.table.name, kind, *place, column, entry.hides_rows)
 
 
 def _changes(entries: Sequence[Entry], orders: Numbers, images: Images, texts: Texts) -> Iterator[Changes | TableEvent]:

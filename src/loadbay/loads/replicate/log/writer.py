@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from loadbay.connectors.log import ChangeLog
 from loadbay.core.changes import Changes, Flags, TableEvent
+from loadbay.core.errors import DataError
 from loadbay.core.types import TEXT, Column
 from loadbay.loads.replicate.changes import ChangeWriter
 from loadbay.loads.replicate.copies import UNSURE
@@ -52,9 +53,11 @@ class Follower:
             return None
         if item.kind != "truncate" and not self.copied(item)[0]:
             raise Outdated(item.column)
-        # No copy makes up for these. A condition may read a column that they lack.
-        if item.salvaged is not None and not applies and not self.copy.where:
+        # A condition may read a column that they lack.
+        if item.salvaged is not None and not self.copy.where:
             return self.news(item.salvaged, stores=stores, applies=applies)
+        if item.hides_rows and not applies:
+            raise DataError("some changes were logged before its columns changed, and cannot be stored in today's.")
         return item if item.kind == "truncate" else None
 
     def copied(self, item: Changes | TableEvent) -> Flags:
