@@ -17,6 +17,7 @@ from loadbay.definitions.records import Load
 FILE_NAMES = ("loadbay.yaml", "loadbay.yml")
 MAX_BYTES = 16 * 2**20
 MAX_LISTED = 100
+_last: tuple[object, ProjectDefinition] | None = None
 
 
 def find_project_file(root: Path) -> Path | None:
@@ -28,8 +29,14 @@ def find_project_file(root: Path) -> Path | None:
 
 
 def read_project(root: Path, stated: Mapping[str, Load] | None = None) -> ProjectDefinition:
-    path = find_project_file(root)
-    return ProjectDefinition() if path is None else parse_project(_read_text(path), path.name, stated)
+    """The scheduler and the server read the same text, and share one result. Nobody may change it."""
+    global _last
+    if (path := find_project_file(root)) is None:
+        return ProjectDefinition()
+    given, last = (_read_text(path), path.name, stated), _last
+    if last is None or last[0] != given:
+        _last = last = given, parse_project(*given)
+    return last[1]
 
 
 def parse_project(text: str, origin: str, stated: Mapping[str, Load] | None = None) -> ProjectDefinition:

@@ -1,7 +1,7 @@
 """The one way in which rows reach a table: a transaction that commits them together with their position."""
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import chain, groupby
@@ -62,7 +62,7 @@ def transactions(
             part.shapes = parts[0].shapes
         if schemas := {part.table.schema for part in parts if part.table.schema and not part.columns}:
             # Apart from the rows, since two transactions that create one schema would conflict.
-            with database.guard(bookkeeping.STREAMS), database.transaction():
+            with database.guard(bookkeeping.STREAMS), database.transaction() if len(schemas) > 1 else nullcontext():
                 for schema in sorted(schemas):
                     database.create_schema(schema)
         with database.transaction():
