@@ -29,7 +29,7 @@ servers: | $(BIN)/pip
 	@sh tests/servers/install.sh initdb postgresql
 	@sh tests/servers/install.sh mariadbd mariadb-server
 	@sh tests/servers/install.sh sshd openssh-server
-	@sh tests/servers/install.sh chromium chromium
+	@sh tests/servers/install.sh chromium chromium fonts-liberation
 	@sh tests/servers/install.sh java default-jre-headless
 	@sh tests/servers/install.sh /usr/share/java/jersey1-servlet.jar $(foreach part,core server servlet,libjersey1-$(part)-java)
 	@sh tests/servers/hadoop.sh $(BIN)/python
