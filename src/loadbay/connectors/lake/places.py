@@ -11,6 +11,7 @@ from typing import Protocol
 from loadbay.connectors import import_extra
 from loadbay.connectors.database import lake_folder, wait_for_lock
 from loadbay.core.environment import Connection
+from loadbay.core.errors import UnavailableError
 from loadbay.core.locks import FileLock
 from loadbay.core.steps import StepContext
 
@@ -155,3 +156,12 @@ def open_place(connection: Connection, context: StepContext) -> Place:
         place: Place = import_extra("lake.bucket", connection, "s3").BucketPlace(connection, context)
         return place
     return LocalPlace(connection, lake_folder(connection, context.environment.root))
+
+
+@contextmanager
+def reaching(connection: Connection) -> Iterator[None]:
+    """A place's own errors are the environment's."""
+    try:
+        yield
+    except OSError as error:
+        raise UnavailableError(f"{connection.name}: {error}") from error

@@ -12,13 +12,13 @@ from loadbay.connectors import lake_format
 from loadbay.connectors.database import OWN_TABLES, Database, Declared
 from loadbay.connectors.duckdb.session import DuckDB, scalar_type
 from loadbay.connectors.lake.engine import LEDGER, STREAMS, Engine
-from loadbay.connectors.lake.places import open_place
+from loadbay.connectors.lake.places import open_place, reaching
 from loadbay.connectors.lake.statements import Change, bare_words, parse_change
 from loadbay.connectors.lake.stored import OWN
 from loadbay.connectors.lake.tables import Tables
 from loadbay.connectors.lake.types import held_type
 from loadbay.core.environment import Connection
-from loadbay.core.errors import DefinitionError, UnavailableError
+from loadbay.core.errors import DefinitionError
 from loadbay.core.names import TableName, parse_table_name
 from loadbay.core.steps import StepContext
 from loadbay.core.types import TEXT, Column
@@ -53,13 +53,13 @@ class Lake(DuckDB):
         self._engine.context = context
 
     def rows(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
-        with self._reaching():
+        with reaching(self.connection):
             count = self._change(sql, parameters)
             return self._engine.rows(sql, *parameters) if count is None else [(count,)]
 
     def run(self, sql: str, *parameters: object) -> pa.Table | int | None:
         result: pa.Table | int | None = None
-        with self._reaching():
+        with reaching(self.connection):
             with self._sorting_errors():
                 statements = self._session.extract_statements(sql)
             self.start_in_utc()
@@ -71,7 +71,7 @@ class Lake(DuckDB):
         return result
 
     def stream(self, sql: str, *parameters: object, rows: int = 8192) -> Generator[pa.RecordBatch, None, None]:
-        with self._reaching():
+        with reaching(self.connection):
             self._show(sql, parameters)
         yield from self._engine.stream(sql, *parameters, rows=rows)
 
@@ -105,7 +105,7 @@ class Lake(DuckDB):
         return [(name, held_type(type)) for name, type in super().describe(source, *parameters)]
 
     def listed(self, tables: Sequence[TableName]) -> dict[TableName, bool]:
-        with self._reaching():
+        with reaching(self.connection):
             found = ((table, self.tables.get(table)) for table in tables)
             return {table: bool(working.files) for table, working in found if working.exists}
 
@@ -148,7 +148,7 @@ class Lake(DuckDB):
     def _lock(self, key: Hashable, what: str) -> Iterator[None]:
         table = parse_table_name(what)
         with ExitStack() as held:
-            with self._reaching():
+            with reaching(self.connection):
                 if table != STREAMS:
                     held.enter_context(self.tables.lock(self.resolve(table)))
             yield
@@ -157,7 +157,7 @@ class Lake(DuckDB):
         """Return the engine's table that has its columns."""
         if table in (STREAMS, LEDGER, self.temporary(table.name)):
             return table
-        with self._reaching():
+        with reaching(self.connection):
             return self.tables.get(self.resolve(table)).own
 
     def _change(self, sql: str, parameters: Sequence[object]) -> int | None:
@@ -222,15 +222,8 @@ class Lake(DuckDB):
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        with self._reaching(), nullcontext() if self.tables.is_open else self.transaction():
+        with reaching(self.connection), nullcontext() if self.tables.is_open else self.transaction():
             yield
-
-    @contextmanager
-    def _reaching(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise UnavailableError(f"{self.connection.name}: {error}") from error
 
 
 def _may_mean(text: str, schema: str) -> bool:

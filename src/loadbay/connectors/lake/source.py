@@ -11,7 +11,7 @@ from loadbay.connectors.duckdb.source import DuckDBSource
 from loadbay.connectors.lake.contents import Contents
 from loadbay.connectors.lake.engine import Engine
 from loadbay.connectors.lake.folders import Folder, fitted
-from loadbay.connectors.lake.places import open_place
+from loadbay.connectors.lake.places import open_place, reaching
 from loadbay.connectors.source import SourceTable
 from loadbay.core.environment import Connection
 from loadbay.core.errors import DefinitionError, UnavailableError
@@ -83,7 +83,7 @@ class LakeSource(DuckDBSource):
 
     def _names(self) -> list[TableName]:
         """A table that lies in the lake's own folder, as other writers put it, is in the default schema."""
-        with self._reaching():
+        with reaching(self.connection):
             tops = self._folders("")
             names = {TableName(schema, name) for schema in tops for name in self._folders(schema) if "=" not in name}
         return sorted(names | {TableName(self.default_schema, name) for name in tops}, key=str)
@@ -96,7 +96,7 @@ class LakeSource(DuckDBSource):
         return table.name if is_top else f"{table.schema}/{table.name}"
 
     def _contents(self, table: TableName) -> Contents | None:
-        with self._reaching():
+        with reaching(self.connection):
             contents: Contents | None = self._contents_of(self._format, self._folder(table))
         return contents
 
@@ -109,7 +109,7 @@ class LakeSource(DuckDBSource):
             raise DefinitionError(f"{self.connection.name} has no table {table}.")
         if self._shown.get(table) == contents:
             return
-        with self._reaching():
+        with reaching(self.connection):
             folder = self._folder(table)
             paths = [self._place.fetch(f"{folder}/{path}") for path in contents.paths]
         declared = self._declared(contents)
@@ -130,13 +130,6 @@ class LakeSource(DuckDBSource):
         engine.create_schema(table.schema or "")
         engine.execute(f"CREATE OR REPLACE VIEW {engine.name(table)} AS SELECT {fitted(declared, present)} FROM {rows}")
         self._shown[table] = contents
-
-    @contextmanager
-    def _reaching(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise UnavailableError(f"{self.connection.name}: {error}") from error
 
 
 def connect(connection: Connection, context: StepContext, target: Connection | None) -> LakeSource:
