@@ -89,3 +89,16 @@ def test_numbered_clients_are_routed_and_an_odd_value_changes_only_its_own_table
     stage.run()
     found = [stage.rows(id, "fees", "fee") for id in ("7", "007", "8", "acme")]
     assert found == [[(Decimal("1.5"),), (Decimal("2.5"),)], [], [("NaN",)], []]
+
+
+def test_one_broken_workspace_of_many_chunks_is_all_that_a_resume_writes(stage):
+    ids = [f"c{n:03}" for n in range(800)]
+    stage.define(ids)
+    stage.insert("out_orders", *((1, "Oslo", id, at(1), False) for id in ids))
+    query(stage.target, "CREATE SCHEMA ws_c407")
+    query(stage.target, f"CREATE TABLE {stage.table('c407')} (id INTEGER, city TEXT CHECK (city <> 'Oslo'))")
+    assert [step.status for step in stage.project.run("tenants").steps].count("ERROR") == 1
+    assert sorted(stage.positions()) == [id for id in ids if id != "c407"]
+    query(stage.target, f"DROP TABLE {stage.table('c407')}")
+    assert [(step.status, step.rows_inserted) for step in stage.project.resume("tenants").steps] == [("OK", 1)]
+    assert {id: position["version"] for id, position in stage.positions().items()} == dict.fromkeys(ids, 1)
